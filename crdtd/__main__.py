@@ -1,0 +1,3 @@
+from crdtd.cli import main
+
+main()
