@@ -18,6 +18,24 @@ EXIT_NOT_FOUND = 3
 # Each command, as "module:attribute" within this package, in the order of the help.
 COMMANDS = {
     "run": "run:run",
+    "service": "service:service",
+    "status": "status:status",
+    "ls": "read:ls",
+    "get": "read:get",
+    "watch": "read:watch",
+    "set": "write:set_",
+    "push": "write:push",
+    "incr": "write:incr",
+    "include": "write:include",
+    "exclude": "write:exclude",
+    "rm": "write:rm",
+    "put": "write:put",
+    "apply": "write:apply",
+    "edit": "edit:edit",
+    "conflicts": "conflicts:conflicts",
+    "resolve": "conflicts:resolve",
+    "wait": "status:wait",
+    "completion": "completion:completion",
 }
 
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import click
 
-from crdtd.cli.output import progress
+from crdtd.cli.output import print_json, progress
 from crdtd.client import Client, CrdtdError, Invalid, Reply, Timeout
 
 T = TypeVar("T")
@@ -22,6 +22,12 @@ def connect(**options: Any) -> Client:
     client = Client(**{"reconnect": 0, **options})
     click.get_current_context().call_on_close(client.close)
     return client
+
+
+def report_version(version: str, as_json: bool) -> None:
+    """A write that worked prints nothing, unless --json asks for its version."""
+    if as_json:
+        print_json({"version": version})
 
 
 def finish(reply: Reply[T], label: str, detail: Callable[[], str] | None = None) -> T:

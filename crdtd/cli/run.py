@@ -12,8 +12,13 @@ from crdtd.cli.common import ADDRESS, NAME
     "--peer", "peers", type=ADDRESS, multiple=True, help="An address to dial. Repeatable."
 )
 @click.option("--discovery/--no-discovery", default=None, help="Use mDNS. Default: on.")
+@click.option("--socket-group", type=NAME, help="A Unix group that may use the socket too.")
 def run(
-    name: str | None, listen: str | None, peers: tuple[str, ...], discovery: bool | None
+    name: str | None,
+    listen: str | None,
+    peers: tuple[str, ...],
+    discovery: bool | None,
+    socket_group: str | None,
 ) -> None:
     """Run the daemon in the foreground.
 
@@ -26,7 +31,13 @@ def run(
     """
     from crdtd.config import load_config
 
-    config = load_config(name=name, listen=listen, peers=peers or None, discovery=discovery)
+    config = load_config(
+        name=name,
+        listen=listen,
+        peers=peers or None,
+        discovery=discovery,
+        socket_group=socket_group,
+    )
 
     from crdtd import daemon
 
