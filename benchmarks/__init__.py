@@ -1,0 +1,1 @@
+"""Measures crdtd beside the systems a user might pick instead. See docs/performance.md."""

@@ -1,0 +1,1 @@
+"""One program for each system, all answering the commands described in `protocol`."""
