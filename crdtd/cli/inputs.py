@@ -103,4 +103,4 @@ def _clarify(error: json.JSONDecodeError) -> str:
         return "JSON allows no comma after the last item; remove it"
     if error.msg == "Extra data":
         return "more follows the first JSON value; put several values in one array"
-    return "not valid JSON: " + error.msg.removesuffix(" at")
+    return error.msg.removesuffix(" at").replace("Expecting value", "a JSON value was expected")

@@ -87,8 +87,12 @@ class Link:
         # Reading first finds a dead connection while the queued requests are surely unsent.
         self._receive()
         self._send()
-        self.arm()
+        self.wake()
         self._run_callbacks()
+
+    def wake(self) -> None:
+        """Have whoever waits look at the session again."""
+        self.arm()
         if self._turns:
             self._turns.progress()
 

@@ -24,6 +24,7 @@ class Turns:
         await anyio.lowlevel.checkpoint_if_cancelled()
         if not ready():
             self._link.pump()
+            await anyio.lowlevel.checkpoint()  # a busy daemon must not starve other tasks
         while not ready():
             self._link.check_open()
             if self._polling:

@@ -54,6 +54,7 @@ class Watch:
     def close(self) -> None:
         self._changes.clear()
         self._session.unwatch(self)
+        self._session.waiter.wake()
 
     def __iter__(self) -> Self:
         return self

@@ -1,0 +1,1 @@
+from tests.client.conftest import doc, shared  # noqa: F401
