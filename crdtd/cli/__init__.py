@@ -34,6 +34,7 @@ COMMANDS = {
     "edit": "edit:edit",
     "conflicts": "conflicts:conflicts",
     "resolve": "conflicts:resolve",
+    "mirror": "mirror:mirror",
     "wait": "status:wait",
     "completion": "completion:completion",
 }

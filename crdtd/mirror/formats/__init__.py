@@ -1,0 +1,27 @@
+"""How a file's bytes correspond to a document's value."""
+
+from pathlib import Path
+from typing import Any, Protocol
+
+from crdtd.mirror.formats.json_files import JsonFormat
+from crdtd.mirror.formats.text_files import TextFormat
+
+
+class Format(Protocol):
+    type: str | None  # of a new document
+
+    def parse(self, data: bytes) -> Any:
+        """Return the file's value, or raise `Paused`."""
+
+    def render(self, value: Any, like: bytes) -> bytes:
+        """Write `value` in the style of `like`, which is empty or parses."""
+
+    def distance(self, old: Any, new: Any) -> float:
+        """Measure a change, in about the number of letters removed and inserted."""
+
+    def merge(self, base: Any, ours: Any, theirs: Any) -> tuple[Any, bool]:
+        """Return both sides' changes to `base`, and whether some of theirs had to give way."""
+
+
+def format_of(path: Path) -> Format:
+    return JsonFormat() if path.suffix.lower() == ".json" else TextFormat()

@@ -1,0 +1,285 @@
+"""Brings one file and its document together: first the file's edits, then the document's."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from crdtd.errors import Invalid, NotFound, StaleBase
+from crdtd.mirror import files
+from crdtd.mirror.documents import Document, Documents
+from crdtd.mirror.errors import Busy, Missing, Paused, Undecided, Unsettled
+from crdtd.mirror.formats import format_of
+from crdtd.mirror.origin import find_origin
+from crdtd.mirror.state import Content, Record, Snapshot, State
+
+Keep = Literal["file", "doc"]
+
+# Editors reload or warn. So once an edit has been in the file this long, a save without it is more
+# likely to be meant than stale: it is taken at its word, with a copy of what it displaced.
+STALE_BUFFER_SECONDS = 3600
+NOT_SEEN = "was saved without edits from elsewhere, which its editor may not have seen"
+
+
+class Reconciler:
+    """One attempt, for one file. It raises `Paused` where it cannot go on safely."""
+
+    def __init__(
+        self,
+        name: str,
+        path: Path,
+        state: State,
+        documents: Documents,
+        tell: Callable[[str], None],
+    ) -> None:
+        self._name = name
+        self._path = path
+        self._format = format_of(path)
+        self._state = state
+        self._documents = documents
+        self._tell = tell
+
+    def sync(self, *, removable: bool) -> None:
+        """With `removable`, the file goes when its document does."""
+        record = self._settled_record()
+        data = files.read(self._path)
+        document = self._documents.read(self._name)
+        if data is None:
+            self._sync_missing_file(record, document)
+            return
+        if record is None:
+            self._introduce(data, document)
+        elif files.digest(data) != record.digest:
+            self._push(record, data, document)
+        elif document is None:
+            self._sync_missing_document(record, removable)
+            return
+        else:
+            self._pull(record, data, document)
+            return
+        record, document = self._state.record(self._name), self._documents.read(self._name)
+        if record and document and record.digest == files.digest(data):
+            self._pull(record, data, document)
+
+    def overrule(self, keep: Keep) -> bool:
+        """Make one side equal to the other, if that exists. A file that loses is kept aside."""
+        data, document = files.read(self._path), self._documents.read(self._name)
+        if keep == "file" and data is not None:
+            self._upload(data, document)
+        elif keep == "doc" and document:
+            self._download_over(data, document)
+        elif keep == "doc" and data is not None and self._state.record(self._name):
+            self._tell(f"was moved to {files.move_aside(self._path, self._path).name}.")
+            self._forget()
+        else:
+            return False
+        return True
+
+    def delete(self) -> None:
+        """The file was deleted, so its document goes too, unless that has new edits."""
+        record, document = self._state.record(self._name), self._documents.read(self._name)
+        if record and document and document.key == record.snapshots[-1].key:
+            self._documents.delete(self._name, document.version)
+            self._tell("was deleted, and so is its document. `crdtd restore` can bring it back.")
+        else:
+            self._tell("was deleted, but comes back, because its document was edited meanwhile.")
+        self._forget()
+        self.sync(removable=True)
+
+    # A side is missing, or the two have not met.
+
+    def _sync_missing_file(self, record: Record | None, document: Document | None) -> None:
+        if record and document:
+            raise Missing("is missing. Put it back, or run with --keep doc to write it anew.")
+        if document:
+            self._download_over(None, document)
+        elif record:
+            self._forget()
+
+    def _sync_missing_document(self, record: Record, removable: bool) -> None:
+        if record.foreign or not removable:
+            raise Paused("has lost its document. Run with --keep file to create it again.")
+        # Out of any editor's way first, so that a save at this very moment is not removed with it.
+        aside = files.move_aside(self._path, self._path)
+        if not files.discard(aside, {record.digest}):
+            self._tell(f"was saved just as its document was deleted. The text is in {aside.name}.")
+        self._forget()
+
+    def _introduce(self, data: bytes, document: Document | None) -> None:
+        if document is None:
+            self._upload(data, None)
+            return
+        if not data:
+            self._download_over(data, document)
+            return
+        content = Content(self._format.parse(data))
+        rendered = self._format.render(document.value, data)
+        if content.key != document.key and rendered != data:
+            raise Undecided(
+                "differs from its document, and they have no common past. "
+                "Choose one with --keep file or --keep doc."
+            )
+        self._remember(data, document)
+
+    def _upload(self, data: bytes, document: Document | None) -> None:
+        saved = Content(self._format.parse(data))
+        base, type = (document.version, None) if document else (None, self._format.type)
+        record = Record(files.digest(data), [Snapshot(saved.key, base)])
+        self._documents.put(self._name, record, saved, base=base, type=type)
+
+    def _download_over(self, data: bytes | None, document: Document) -> None:
+        rendered = self._format.render(document.value, self._if_readable(data))
+        if data is None:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            files.create(self._path, rendered)
+            self._remember(rendered, document)
+            return
+        if data:
+            self._keep_aside(data, "gave way to its document")
+        self._write(Record(files.digest(data), []), data, rendered, document)
+
+    def _if_readable(self, data: bytes | None) -> bytes:
+        try:
+            self._format.parse(data or b"")
+        except Paused:
+            return b""
+        return data or b""
+
+    # From the file to the document.
+
+    def _push(self, record: Record, data: bytes, document: Document | None) -> None:
+        if not data and self._value(record.snapshots[-1]) != "":
+            raise Unsettled("is empty. To empty its document too, run with --keep file.")
+        saved = Content(self._format.parse(data))
+        record.digest = files.digest(data)
+        if saved.key == record.snapshots[-1].key:  # only its layout changed
+            self._save(record)
+            return
+        if document is None and record.foreign:
+            self._sync_missing_document(record, removable=False)
+        origin = self._origin(record, data, saved)
+        base = document.version if document and document.key == origin.key else origin.version
+        if base and not record.foreign:
+            record.snapshots = [Snapshot(saved.key, base)]
+            try:
+                self._documents.put(self._name, record, saved, base=base)
+            except (StaleBase, Invalid, NotFound):
+                pass
+            else:
+                return
+        if document is None:
+            self._upload(data, None)
+            return
+        # The daemon no longer knows the version that this save came from, but we kept its content.
+        merged, overruled = self._format.merge(self._value(origin), saved.value, document.value)
+        if overruled:
+            self._keep_aside(
+                self._format.render(document.value, data), "was also changed elsewhere"
+            )
+        record.snapshots = [Snapshot(saved.key, None)]
+        self._documents.put(
+            self._name, record, saved, base=document.version, merged=Content(merged)
+        )
+
+    def _origin(self, record: Record, data: bytes, saved: Content) -> Snapshot:
+        """Find what the save was made from, and keep a copy of whatever it may erase unseen."""
+        snapshots, distance = record.snapshots, self._format.distance
+        values = list(map(self._value, snapshots))
+        position, doubtful = find_origin(saved.value, values, distance)
+        newest = len(snapshots) - 1
+        recent = time.time() - STALE_BUFFER_SECONDS
+        if position < newest and snapshots[position + 1].since < recent:
+            position, doubtful = newest, True
+        earlier = record.earlier if record.earlier and record.earlier.since > recent else None
+        if earlier and not doubtful:
+            from_origin = distance(values[position], saved.value)
+            doubtful = distance(self._value(earlier), saved.value) < from_origin
+        if doubtful:
+            self._keep_aside(self._format.render(values[newest], data), NOT_SEEN)
+        elif position < newest:
+            self._tell(f"{NOT_SEEN}. They are merged back in; reload the file.")
+        record.earlier = None if doubtful else earlier
+        if position > 0 and not doubtful and not earlier:
+            record.earlier = Snapshot(snapshots[0].key, None)
+        return snapshots[position]
+
+    # From the document to the file.
+
+    def _pull(self, record: Record, data: bytes, document: Document) -> None:
+        newest = record.snapshots[-1]
+        if document.key == newest.key:
+            if record.foreign or newest.version is None:
+                record.foreign, newest.version = False, document.version
+                self._save(record)
+            return
+        rendered = self._format.render(document.value, data)
+        conflicts = self._documents.conflicts(self._name)
+        rivals = [rival for found in conflicts if not found["path"] for rival in found["values"]]
+        if record.foreign or any(Content(rival["value"]).key == newest.key for rival in rivals):
+            self._keep_aside(data, "gave way to a document that may not come from it")
+        if conflicts:
+            self._tell("was also changed elsewhere. `crdtd conflicts` shows the values that lost.")
+        record.foreign = False
+        self._write(record, data, rendered, document)
+
+    def _write(self, record: Record, data: bytes, rendered: bytes, document: Document) -> None:
+        """The new content is noted first, so that after a crash it is not taken for a save."""
+        files.prepare(self._path, rendered)
+        record.snapshots.append(Snapshot(document.key, document.version))
+        record.writing = files.digest(rendered)
+        self._save(record, document)
+        swapped = files.swap(self._path, data)
+        self._end_write(record, swapped=swapped)
+        if not swapped:
+            raise Busy("keeps changing while it is being updated. Let its writer finish.")
+
+    def _end_write(self, record: Record, *, swapped: bool) -> None:
+        assert record.writing
+        spare = files.spare_path(self._path)
+        known = {record.digest, record.writing}
+        if swapped:
+            record.digest = record.writing
+        else:
+            record.snapshots.pop()
+        record.writing = None
+        record.thin()
+        if not files.discard(spare, known):
+            aside = files.move_aside(spare, self._path)
+            self._tell(f"was saved just as it was updated. That text is in {aside.name}.")
+        if record.snapshots:
+            self._save(record)
+        else:
+            self._forget()
+
+    def _settled_record(self) -> Record | None:
+        record = self._state.record(self._name)
+        if record and record.writing:
+            # Until the swap, the spare holds the new content. Afterwards it is the old, or gone.
+            spare, data = files.read(files.spare_path(self._path)), files.read(self._path)
+            waiting = spare is not None and files.digest(spare) == record.writing
+            untouched = data is not None and files.digest(data) == record.digest
+            self._end_write(record, swapped=not (waiting or untouched))
+            return self._state.record(self._name)
+        return record
+
+    # The rest.
+
+    def _keep_aside(self, data: bytes, why: str) -> None:
+        aside = files.write_aside(data, self._path)
+        self._tell(f"{why}. The displaced text is in {aside.name}.")
+
+    def _value(self, snapshot: Snapshot) -> Any:
+        return self._state.value(self._name, snapshot)
+
+    def _remember(self, data: bytes, document: Document) -> None:
+        self._save(Record(files.digest(data), [Snapshot(document.key, document.version)]), document)
+
+    def _save(self, record: Record, new: Content | None = None) -> None:
+        with self._state.transaction():
+            if new:
+                self._state.add_content(self._name, new)
+            self._state.save(self._name, record)
+
+    def _forget(self) -> None:
+        with self._state.transaction():
+            self._state.forget(self._name)

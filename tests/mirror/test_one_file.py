@@ -1,0 +1,184 @@
+import json
+import os
+import subprocess
+import time
+
+import pytest
+
+from tests.mirror.conftest import displaced, holds, once, stores
+
+TEXT = "# Trip\n\nWe sail at dawn.\n\nBring warm coats.\n"
+OURS = TEXT.replace("dawn", "noon")
+THEIRS = TEXT.replace("coats", "hats and boots")
+BOTH = THEIRS.replace("dawn", "noon")
+
+
+@pytest.fixture
+def note(tmp_path):
+    (tmp_path / "note.md").write_text(TEXT)
+    return tmp_path / "note.md"
+
+
+def vim(path, *commands):
+    options = ["-u", "NONE", "-i", "NONE", "-N", "-es", "--cmd", "set directory=. backupdir=."]
+    script = [part for command in (*commands, "wq") for part in ("-c", command)]
+    subprocess.run(["vim", *options, *script, path], check=True, stdin=subprocess.DEVNULL)
+
+
+def test_vim_on_two_partitioned_hosts(cluster, pair, mirror, note, tmp_path):
+    laptop, desktop = pair
+    other = tmp_path / "desktop" / "note.md"
+    mirror(laptop, "note", note)
+    mirror(desktop, "note", other)
+    holds(other, TEXT)
+
+    cluster.partition([laptop], [desktop])
+    vim(note, "set backup backupcopy=no", "%s/dawn/noon/")
+    vim(other, "set backupcopy=yes", "%s/coats/hats and boots/")
+    stores(laptop, "note", OURS)
+    stores(desktop, "note", THEIRS)
+    cluster.heal()
+
+    holds(note, BOTH)
+    holds(other, BOTH)
+    assert displaced(note) == displaced(other) == laptop.client().conflicts() == []
+
+
+def test_links_modes_marks_and_line_ends_are_kept(daemon, mirror, tmp_path):
+    real, link = tmp_path / "elsewhere" / "real.txt", tmp_path / "link.txt"
+    real.parent.mkdir()
+    real.write_bytes(b"\xef\xbb\xbfone\r\n")
+    real.chmod(0o741)
+    link.symlink_to(real)
+    mirror(daemon, "note", link)
+    assert daemon.client().read("note", types=True)["types"] == {"": "text"}
+
+    daemon.client().put("note", "one\ntwo\n")
+    holds(real, "\ufeffone\r\ntwo\r\n")
+    assert link.is_symlink() and real.stat().st_mode & 0o777 == 0o741
+    with real.open("ab") as file:
+        file.write(b"three\r\n")
+    stores(daemon, "note", "one\ntwo\nthree\n")
+
+
+def test_json_merges_by_key_and_keeps_its_layout(daemon, tmp_path):
+    path = tmp_path / "settings.json"
+    path.write_text('{\n\t"zoom": 1,\n\t"fonts": ["a"]\n}\n')
+    once(daemon, "settings", path)
+    daemon.client().put("settings", {"zoom": 1, "fonts": ["a", "b"]})
+    path.write_text('{\n\t"zoom": 2,\n\t"fonts": ["a"]\n}\n')
+    once(daemon, "settings", path)
+    assert path.read_text() == '{\n\t"zoom": 2,\n\t"fonts": ["a", "b"]\n}\n'
+
+    daemon.client().put("settings", 3, path="/zoom")
+    path.write_text(path.read_text().replace("2", "4"))
+    messages = once(daemon, "settings", path)
+    [conflict] = daemon.client().conflicts("settings")
+    assert {rival["value"] for rival in conflict["values"]} == {3, 4}
+    assert json.loads(path.read_text()) == daemon.client().get("settings")
+    assert "crdtd conflicts" in messages
+
+
+def test_stale_buffers_do_not_erase_remote_edits(daemon, mirror, note):
+    running = mirror(daemon, "note", note)
+    daemon.client().put("note", THEIRS)
+    holds(note, THEIRS)
+
+    note.write_text(OURS)
+    holds(note, BOTH)
+    running.says("merged back in")
+    note.write_text("Draft\n" + OURS)  # the editor has still not reloaded
+    holds(note, "Draft\n" + BOTH)
+    assert displaced(note) == []
+
+    note.write_text("Draft\n" + OURS)  # no edit of its own: this may be an undo
+    stores(daemon, "note", "Draft\n" + OURS)
+    running.says("The displaced text is in note.md.displaced-")
+    assert displaced(note) == ["Draft\n" + BOTH]
+
+
+def test_a_second_editor_with_an_older_buffer_leaves_a_copy(daemon, note):
+    once(daemon, "note", note)
+    daemon.client().put("note", THEIRS)
+    once(daemon, "note", note)
+    note.write_text(THEIRS + "Appended.\n")
+    once(daemon, "note", note)
+    note.write_text(OURS)
+    assert "displaced" in once(daemon, "note", note)
+    assert displaced(note) == [THEIRS + "Appended.\n"]
+
+
+def test_bad_files_pause_and_empty_nothing(daemon, mirror, note):
+    running = mirror(daemon, "note", note)
+    note.write_bytes(b"\x89PNG\0")
+    running.says("is binary")
+    note.write_bytes(b"")
+    running.says("is empty")
+    note.unlink()
+    running.says("is missing")
+    with note.open("w") as file:
+        file.write(OURS[:10])
+        file.flush()
+        running.says("is open for writing")
+        assert daemon.client().get("note") == TEXT
+        daemon.client().put("note", THEIRS)
+        file.write(OURS[10:])
+    holds(note, BOTH)
+    running.says("no longer paused")
+
+
+def test_a_first_run_with_different_content_needs_keep(daemon, note, tmp_path):
+    daemon.client().put("note", THEIRS, type="text")
+    refused = daemon.cli("mirror", "note", note, check=False)
+    assert refused.returncode == 1 and "--keep file or --keep doc" in refused.stderr
+    assert (note.read_text(), daemon.client().get("note")) == (TEXT, THEIRS)
+
+    once(daemon, "note", note, "--keep", "doc")
+    assert (note.read_text(), displaced(note)) == (THEIRS, [TEXT])
+
+    (tmp_path / "other.md").write_text(OURS)
+    once(daemon, "note", tmp_path / "other.md", "--keep", "file")
+    assert daemon.client().get("note") == OURS
+
+
+def test_files_mirrored_before_pairing(cluster, mirror, tmp_path):
+    laptop, desktop = cluster.start(), cluster.start()
+    for daemon in (laptop, desktop):
+        (tmp_path / daemon.name).mkdir()
+        (tmp_path / daemon.name / "same.md").write_text(TEXT)
+        (tmp_path / daemon.name / "unlike.md").write_text(daemon.name)
+        mirror(daemon, "notes", tmp_path / daemon.name)
+    laptop.pair(desktop, merge=True)
+    cluster.settle()
+
+    (tmp_path / desktop.name / "same.md").write_text(OURS)
+    holds(tmp_path / laptop.name / "same.md", OURS)
+    winner = laptop.client().get("notes/unlike.md")
+    [loser] = {laptop.name, desktop.name} - {winner}
+    holds(tmp_path / loser / "unlike.md", winner)
+    assert displaced(tmp_path / loser / "unlike.md") == [loser]
+    assert [conflict["doc"] for conflict in laptop.client().conflicts()] == ["notes/unlike.md"]
+
+
+def test_a_deleted_document_leaves_its_file_until_a_save_brings_it_back(daemon, mirror, note):
+    running = mirror(daemon, "note", note)
+    daemon.client().delete("note")
+    running.says("has lost its document")
+    assert note.read_text() == TEXT
+    note.write_text(OURS)
+    stores(daemon, "note", OURS)
+
+
+def test_a_mirror_runs_only_once_and_rests_when_nothing_changes(daemon, mirror, note):
+    running = mirror(daemon, "note", note)
+    assert "already running" in once(daemon, "note", note, status=1)
+
+    def traces():
+        paths = [note, *(daemon.home / "mirrors").iterdir()]
+        return [os.stat(path).st_mtime_ns for path in paths], daemon.client().read("note")
+
+    before = traces()
+    time.sleep(1.5)  # longer than any of its timers
+    assert traces() == before
+    assert running.log.count("\n") == 1
+    running.stop()
