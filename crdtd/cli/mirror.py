@@ -11,7 +11,7 @@ from crdtd import locations
 from crdtd.cli import units
 from crdtd.cli.common import doc_argument
 from crdtd.cli.output import safe, say
-from crdtd.cli.service import _systemctl
+from crdtd.cli.service import systemctl
 from crdtd.errors import CrdtdError
 from crdtd.mirror.reconciler import Keep
 from crdtd.mirror.runner import Mirror
@@ -92,14 +92,14 @@ def _run(target: Target, keep: Keep | None, *, once: bool) -> int:
 def _install(target: Target, keep: Keep | None) -> None:
     unit = _unit_path(target)
     text = _unit_text(target)
-    _systemctl(False, "daemon-reload")  # without a systemd, fail before changing anything
+    systemctl(False, "daemon-reload")  # without a systemd, fail before changing anything
     if unit.exists():
-        _systemctl(False, "stop", unit.name)
+        systemctl(False, "stop", unit.name)
     _run(target, keep, once=True)  # here, so that the unit never holds --keep
     unit.parent.mkdir(parents=True, exist_ok=True)
     unit.write_text(text, "utf-8")
-    _systemctl(False, "daemon-reload")
-    _systemctl(False, "enable", "--now", unit.name)
+    systemctl(False, "daemon-reload")
+    systemctl(False, "enable", "--now", unit.name)
     say(f"Wrote {unit}\nThe mirror is running. Its messages: journalctl --user -u {unit.stem}")
 
 
@@ -107,18 +107,18 @@ def _uninstall(target: Target) -> None:
     unit = _unit_path(target)
     if not unit.exists():
         raise CrdtdError("No such mirror is installed. Give the DOC and FILE that installed it.")
-    _systemctl(False, "disable", "--now", unit.name)
+    systemctl(False, "disable", "--now", unit.name)
     unit.unlink()
-    _systemctl(False, "daemon-reload")
+    systemctl(False, "daemon-reload")
     say(f"Stopped the mirror and removed {unit}. Files and documents stay.")
 
 
 def _unit_text(target: Target) -> str:
     # systemd expands $ in arguments, unless the program's own path has made us turn that off.
     dollar = "$" if "$" in sys.executable else "$$"
-    doc, file = (units._escape(word).replace("$", dollar) for word in target.arguments)
-    text = UNIT.format(command=f'{units._program()} mirror -- "{doc}" "{file}"')
-    return units._substitute(text, units._user_folders())
+    doc, file = (units.escape(word).replace("$", dollar) for word in target.arguments)
+    text = UNIT.format(command=f'{units.program()} mirror -- "{doc}" "{file}"')
+    return units.substitute(text, units.user_folders())
 
 
 def _unit_path(target: Target) -> Path:

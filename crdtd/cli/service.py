@@ -45,7 +45,7 @@ def install(system: bool, no_start: bool, as_json: bool) -> None:
     if not system:
         load_config()  # a mistake is clearer here than in the journal
     if not no_start:
-        _systemctl(system, "daemon-reload")  # without a systemd, fail before writing
+        systemctl(system, "daemon-reload")  # without a systemd, fail before writing
         _check_socket_free(system)
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -73,10 +73,10 @@ def uninstall(system: bool, as_json: bool) -> None:
     _check_rights(system)
     files = [path for path in units.destinations(system).values() if path.exists()]
     if files:
-        _systemctl(system, "disable", "--now", *(p.name for p in files if p.name in units.NAMES))
+        systemctl(system, "disable", "--now", *(p.name for p in files if p.name in units.NAMES))
         for path in files:
             path.unlink()
-        _systemctl(system, "daemon-reload")
+        systemctl(system, "daemon-reload")
     if as_json:
         print_json({"files": list(map(str, files))})
     elif files:
@@ -89,10 +89,10 @@ def uninstall(system: bool, as_json: bool) -> None:
 def _start(system: bool) -> None:
     if system:
         _run("systemd-sysusers", str(units.SYSUSERS_FILE))
-    _systemctl(system, "daemon-reload")
-    _systemctl(system, "enable", *units.NAMES)
-    _systemctl(system, "stop", *units.NAMES)
-    _systemctl(system, "start", *units.NAMES)
+    systemctl(system, "daemon-reload")
+    systemctl(system, "enable", *units.NAMES)
+    systemctl(system, "stop", *units.NAMES)
+    systemctl(system, "start", *units.NAMES)
 
 
 def _check_rights(system: bool) -> None:
@@ -102,7 +102,7 @@ def _check_rights(system: bool) -> None:
 
 def _check_socket_free(system: bool) -> None:
     """systemd would take the socket from a daemon that was started by hand."""
-    if "active" in _systemctl(system, "show", "--value", "-pActiveState", *units.NAMES).split():
+    if "active" in systemctl(system, "show", "--value", "-pActiveState", *units.NAMES).split():
         return
     socket = locations.SYSTEM_SOCKET if system else locations.daemon_socket()
     try:
@@ -123,7 +123,7 @@ def _advice(system: bool) -> str:
     )
 
 
-def _systemctl(system: bool, *arguments: str) -> str:
+def systemctl(system: bool, *arguments: str) -> str:
     scope = "--system" if system else "--user"
     try:
         return _run("systemctl", scope, *arguments)

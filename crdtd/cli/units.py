@@ -29,38 +29,38 @@ def render(system: bool) -> dict[Path, str]:
     """The text of each file to install."""
     if system:
         _check_visible_to_system()
-    settings = {r"^ExecStart=\S+": f"ExecStart={_program()}"} | ({} if system else _user_folders())
+    settings = {r"^ExecStart=\S+": f"ExecStart={program()}"} | ({} if system else user_folders())
     return {
-        destination: _substitute((_TEMPLATES / template).read_text("utf-8"), settings)
+        destination: substitute((_TEMPLATES / template).read_text("utf-8"), settings)
         for template, destination in destinations(system).items()
     }
 
 
-def _substitute(text: str, settings: dict[str, str]) -> str:
+def substitute(text: str, settings: dict[str, str]) -> str:
     for pattern, line in settings.items():
-        text = re.sub(pattern, line, text, flags=re.MULTILINE)  # `_escape` allows no backslash
+        text = re.sub(pattern, line, text, flags=re.MULTILINE)  # `escape` allows no backslash
     return text
 
 
-def _program() -> str:
+def program() -> str:
     # ":" stops systemd from expanding $; -P stops Python from importing the working folder.
     no_variables = ":" if "$" in sys.executable else ""
-    return f'"{no_variables}{_escape(sys.executable)}" -P -m crdtd'
+    return f'"{no_variables}{escape(sys.executable)}" -P -m crdtd'
 
 
-def _user_folders() -> dict[str, str]:
+def user_folders() -> dict[str, str]:
     """Carry over the variables that move crdtd's folders, so that daemon and shell agree."""
     chosen = {name: os.environ[name] for name in _FOLDER_VARIABLES if os.environ.get(name)}
     lines = "".join(
-        f'\nEnvironment="{name}={_escape(os.path.abspath(path))}"' for name, path in chosen.items()
+        f'\nEnvironment="{name}={escape(os.path.abspath(path))}"' for name, path in chosen.items()
     )
     settings = {r"^\[Service\]": f"[Service]{lines}"}
     if "CRDTD_HOME" in chosen or "CRDTD_SOCKET" in chosen:
-        settings["^ListenStream=.*"] = f"ListenStream={_escape(str(locations.daemon_socket()))}"
+        settings["^ListenStream=.*"] = f"ListenStream={escape(str(locations.daemon_socket()))}"
     return settings
 
 
-def _escape(path: str) -> str:
+def escape(path: str) -> str:
     if not path.isprintable() or re.search(r"""["'\\]""", path):
         raise Invalid(
             f"A unit file cannot hold the path {path!r}. "
