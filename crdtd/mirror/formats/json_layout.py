@@ -90,7 +90,7 @@ class _Layout:
             parts = self._object_parts(members, new, inner)
         else:
             parts = self._list_parts(members, new, inner)
-        usual = min(gaps[1:-1], key=len, default="," + inner if inner else self._comma)
+        usual = min([*gaps[1:-1], "," + inner if inner else self._comma], key=len)
         pieces = [
             (gaps[place] if place else usual) + part if index else part
             for index, (place, part) in enumerate(parts)
