@@ -1,0 +1,146 @@
+"""Making, entering, leaving and replacing spaces, and giving this device a new key."""
+
+from dataclasses import replace
+from itertools import count
+
+import trio
+
+from crdtd.errors import Invalid, ReadOnly
+from crdtd.net.messages import MAX_SPACES
+from crdtd.node.memberships import Membership, Memberships
+from crdtd.trust.identity import Identity
+from crdtd.trust.roster import Roster
+
+MAX_ALIAS_LENGTH = 64
+
+
+def check_alias(alias: str) -> str:
+    fits = 0 < len(alias) <= MAX_ALIAS_LENGTH and alias == alias.strip()
+    if not (fits and alias.isprintable() and ":" not in alias):
+        raise Invalid(
+            f"{alias[:80]!r} cannot name a space. Use 1 to {MAX_ALIAS_LENGTH} printable "
+            "characters, with no colon and no blank at either end."
+        )
+    return alias
+
+
+def check_room(memberships: Memberships) -> None:
+    if len(memberships.all) >= MAX_SPACES:
+        raise Invalid(f"A device holds at most {MAX_SPACES} spaces. Leave one first.")
+
+
+def require_admin(memberships: Memberships, membership: Membership, action: str) -> None:
+    if (role := membership.roster.role(memberships.device)) != "admin":
+        raise ReadOnly(
+            f"Only an admin of {membership.alias!r} can {action}, and this device is "
+            f"{f'a {role}' if role else 'not a member'}. `crdtd space list` shows the admins."
+        )
+
+
+async def create(memberships: Memberships, alias: str, *, history: bool) -> None:
+    async with memberships.lock:
+        check_room(memberships)
+        if memberships.find(check_alias(alias)):
+            raise Invalid(f"There is already a space {alias!r} here. Choose another name.")
+        roster = Roster.found(memberships.identity, memberships.config.name, history=history)
+        await install(memberships, Membership(alias, roster), merge=False)
+
+
+async def rotate(memberships: Memberships, alias: str) -> str | None:
+    """Found a new space from the local data. Return the new name of the old one."""
+    async with memberships.lock:
+        check_room(memberships)
+        history = memberships.named(alias).roster.keeps_history
+        roster = Roster.found(memberships.identity, memberships.config.name, history=history)
+        return await install(memberships, Membership(alias, roster), merge=True)
+
+
+async def install(memberships: Memberships, new: Membership, *, merge: bool) -> str | None:
+    """Give `new` its alias, and return the name under which the space that had it is kept.
+
+    The caller holds the lock. A client that hangs up cannot stop this halfway.
+    """
+    with trio.CancelScope(shield=True):
+        old = memberships.find(new.alias)
+        store = await memberships.open(new.roster)
+        try:
+            if old and merge:
+                await store.absorb(memberships.store(old))
+            renamed = [_set_aside(memberships, memberships.all[old.id])] if old else []
+            memberships.commit(new, *renamed)
+        except BaseException:
+            await memberships.close(new.id)
+            raise
+        if old is None:
+            return None
+        # Reopening sends its watchers to the new space, and no write can reach it by the old name.
+        await memberships.close(old.id)
+        old_store = await memberships.open(old.roster)
+        if (await old_store.summary()).docs == 0 and not memberships.fellows(renamed[0]):
+            memberships.enforce(dropped=[old.id])
+            await memberships.discard(old.id)
+            return None
+        if merge:
+            await store.absorb(old_store)  # what was written during the first pass
+        return renamed[0].alias
+
+
+def _set_aside(memberships: Memberships, old: Membership) -> Membership:
+    stem = old.alias[: MAX_ALIAS_LENGTH - 10]
+    names = (f"{stem}-old{'' if n == 1 else n}" for n in count(1))
+    alias = next(name for name in names if not memberships.find(name))
+    return replace(old, alias=alias, displaced=True, invitations={}, joined_with=())
+
+
+async def leave(memberships: Memberships, alias: str, *, force: bool) -> None:
+    """Delete the local copy. The members are told as soon as one can be reached."""
+    async with memberships.lock:
+        if not force:
+            await _check_nothing_is_lost(memberships, memberships.named(alias))
+        membership = memberships.named(alias)
+        if memberships.fellows(membership):
+            memberships.commit(Membership("", membership.roster.leaving(memberships.identity)))
+        else:
+            memberships.commit(dropped=[membership.id])
+        with trio.CancelScope(shield=True):
+            await memberships.discard(membership.id)
+
+
+async def _check_nothing_is_lost(memberships: Memberships, membership: Membership) -> None:
+    store, roles = memberships.store(membership), membership.roster.roles()
+    docs = (await store.summary()).docs
+    fellows = memberships.fellows(membership)
+    role = roles.get(memberships.device)
+    if role == "admin" and fellows and all(roles[fellow] != "admin" for fellow in fellows):
+        raise Invalid(
+            f"This device is the only admin of {membership.alias!r}. Invite another with "
+            "`crdtd invite --role admin`, or leave with --force."
+        )
+    keepers = [fellow for fellow in fellows if roles[fellow] != "reader"]
+    if docs and role != "reader" and all(store.behind(keeper) for keeper in keepers):
+        raise Invalid(
+            f"{membership.alias!r} holds changes that no other writer is known to have, and "
+            "leaving deletes them. Run `crdtd wait` first, or leave with --force."
+        )
+
+
+async def reset_identity(memberships: Memberships) -> None:
+    """The old key admits the new one wherever it is an admin. Documents stay in every space."""
+    async with memberships.lock:
+        old, new = memberships.identity, Identity.generate()
+        name = memberships.config.name
+        with trio.CancelScope(shield=True):
+            changed = []
+            for membership in memberships.held():
+                roster = membership.roster
+                if roster.role(old.device) == "admin":
+                    roster = roster.granting(old, new.certificate, name, "admin")
+                changed.append(replace(membership, roster=roster, invitations={}, joined_with=()))
+            # Grants first: a crash before the key is replaced must leave the old key its place.
+            memberships.commit(*changed)
+            memberships.folder.save_identity(new)
+            for membership in changed:
+                await memberships.close(membership.id)
+            memberships.identity = new
+            for membership in changed:
+                await memberships.open(membership.roster)
