@@ -50,7 +50,9 @@ async def wait(connection: Connection, params: WaitParams) -> Empty:
 
 def _shared_spaces(node: Node) -> list[str]:
     memberships = node.memberships
-    shared = [one.alias for one in memberships.held() if memberships.fellows(one) and not one.displaced]
+    shared = [
+        one.alias for one in memberships.held() if memberships.fellows(one) and not one.displaced
+    ]
     return shared or [DEFAULT_SPACE]
 
 

@@ -32,7 +32,7 @@ async def connect(address: Address, context: ssl.SSLContext) -> Wire:
         raise TimeoutError("no answer") from None
     except (OSError, ValueError) as error:
         raise _first_cause(error) from None
-    wire = Wire(socket.socket(fileno=stream.socket.detach()), address, context)  # type: ignore[attr-defined]
+    wire = Wire(socket.socket(fileno=stream.socket.detach()), address, context)
     try:
         with trio.move_on_after(_HANDSHAKE_SECONDS):
             await wire.handshake()

@@ -97,7 +97,7 @@ class Discovery:
         zeroconf = self._zeroconf = await trio.to_thread.run_sync(_open, usable)
         try:
             self._report(None)
-            scopes = {local.index for local in usable if ":" in local.ip}
+            scopes = {local.interface for local in usable if ":" in local.ip}
             zeroconf.add_listener(_Listener(self._host, scopes, self._on_sighting), None)
             self.browse()
             await trio.to_thread.run_sync(self._announce, zeroconf, usable)
@@ -141,8 +141,8 @@ class Discovery:
 
 
 def _open(usable: list[LocalAddress]) -> Zeroconf:
-    ipv4 = {local.index: local.ip for local in usable if ":" not in local.ip}
-    ipv6 = {local.index for local in usable if ":" in local.ip}
+    ipv4 = {local.interface: local.ip for local in usable if ":" not in local.ip}
+    ipv6 = {local.interface for local in usable if ":" in local.ip}
     version = IPVersion.All if ipv4 and ipv6 else IPVersion.V4Only if ipv4 else IPVersion.V6Only
     return Zeroconf([*ipv4.values(), *ipv6], ip_version=version, use_asyncio=False)
 

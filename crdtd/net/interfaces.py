@@ -24,7 +24,7 @@ _CLOCK_JUMP_SECONDS = 2.0
 
 
 class LocalAddress(NamedTuple):
-    index: int
+    interface: int
     ip: str
     multicast: bool
 

@@ -7,7 +7,9 @@ FULL_MESH_LIMIT = 32
 RINGS = 4
 
 
-def neighbours(device: str, roles: Mapping[str, str], unreachable: Collection[str] = ()) -> set[str]:
+def neighbours(
+    device: str, roles: Mapping[str, str], unreachable: Collection[str] = ()
+) -> set[str]:
     """Return the members that `device` should dial.
 
     A small space is a full mesh. In a large one the writers stand in several rings, each shuffled

@@ -1,4 +1,4 @@
-"""The two things that a connection without a certificate may do: pair, or show a chain of grants."""
+"""All that a connection without a certificate may do: pair, or show a chain of grants."""
 
 from crdtd.net.listener import Strikes
 from crdtd.net.messages import Knock, Pair, ProtocolMismatch, Refuse, check_protocol

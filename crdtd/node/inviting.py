@@ -35,7 +35,9 @@ def invite(
     role = role or ("admin" if membership.alias == DEFAULT_SPACE else "writer")
     now = time.time()
     open_now = {n: one for n, one in membership.invitations.items() if one.expires > now}
-    taken = {n for other in memberships.held() if other is not membership for n in other.invitations}
+    taken = {
+        n for other in memberships.held() if other is not membership for n in other.invitations
+    }
     invitation = Invitation.issue(role, uses, lifetime, now, taken | open_now.keys())
     open_now[invitation.code.number] = invitation
     memberships.commit(replace(membership, invitations=open_now))

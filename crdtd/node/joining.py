@@ -214,7 +214,9 @@ class Joiner:
             memberships.commit(joined := replace(held, roster=roster, joined_with=codes))
             return Outcome(joined, already=memberships.device in held.roster.members)
         joined = Membership(alias, roster, joined_with=(self._code_hash,))
-        return Outcome(joined, displaced=await spaces.install(memberships, joined, merge=self._merge))
+        return Outcome(
+            joined, displaced=await spaces.install(memberships, joined, merge=self._merge)
+        )
 
 
 def _unless_refused(message: Any) -> Any:

@@ -191,7 +191,9 @@ class Memberships:
     def _restore(self, saved: _Saved) -> list[Membership]:
         try:
             return [
-                Membership(s.alias, Roster.load(s.roster), s.invitations, s.joined_with, s.displaced)
+                Membership(
+                    s.alias, Roster.load(s.roster), s.invitations, s.joined_with, s.displaced
+                )
                 for s in saved.spaces
             ]
         except Rejected as error:

@@ -55,7 +55,11 @@ async def serve(listener: socket.socket, node: Node) -> None:
     lobby = Lobby()
 
     async def answer(sock: socket.socket, address: Address) -> None:
-        with sock, lobby.stay(address.host), suppress(OSError, trio.BrokenResourceError, CrdtdError):
+        with (
+            sock,
+            lobby.stay(address.host),
+            suppress(OSError, trio.BrokenResourceError, CrdtdError),
+        ):
             async with trio.SocketStream(trio.socket.from_stdlib_socket(sock)) as stream:
                 await stream.send_all(await _response(await _request(stream), node))
 

@@ -33,7 +33,9 @@ log = logging.getLogger(__name__)
 
 
 class Network:
-    def __init__(self, memberships: Memberships, contacts: Contacts, listener: socket.socket) -> None:
+    def __init__(
+        self, memberships: Memberships, contacts: Contacts, listener: socket.socket
+    ) -> None:
         self.memberships = memberships
         self.contacts = contacts
         self.address = Address.of_socket(listener.getsockname())
@@ -204,7 +206,10 @@ class Network:
             return
         self.routes.knocking(device)
         try:
-            with trio.move_on_after(STRANGER_SECONDS), await connect(address, self.guest_context) as wire:
+            with (
+                trio.move_on_after(STRANGER_SECONDS),
+                await connect(address, self.guest_context) as wire,
+            ):
                 if await knock(wire, self.memberships):
                     self.contacts.remember(wire.device, address)
         except Exception as error:

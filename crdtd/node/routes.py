@@ -120,8 +120,9 @@ class Routes:
             self.twins.discard(where)
 
     def connected(self, device: str) -> None:
-        for key in [device, *self.addresses(device)]:
-            self.problems.pop(key, None)
+        self.problems.pop(device, None)
+        for address in self.addresses(device):
+            self.problems.pop(address, None)
 
     def may_knock(self, device: str) -> bool:
         return trio.current_time() >= self._knocked.get(device, -math.inf)

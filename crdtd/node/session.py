@@ -135,7 +135,9 @@ class Session:
             share.offered = roster
             self.link.queue(Offer(roster.space, roster.hash, share.number))
         if theirs and not share.channel:
-            share.channel = store.attach(self.device, partial(self.link.flush_channel, share.number))
+            share.channel = store.attach(
+                self.device, partial(self.link.flush_channel, share.number)
+            )
             self.ever_shared = True
             self.link.open(share.number, theirs.channel, share.channel)
             self._channels_changed()

@@ -50,9 +50,14 @@ async def rotate(memberships: Memberships, alias: str) -> str | None:
     """Found a new space from the local data. Return the new name of the old one."""
     async with memberships.lock:
         check_room(memberships)
-        history = memberships.named(alias).roster.keeps_history
-        roster = Roster.found(memberships.identity, memberships.config.name, history=history)
-        return await install(memberships, Membership(alias, roster), merge=True)
+        return await _refound(memberships, memberships.named(alias))
+
+
+async def _refound(memberships: Memberships, old: Membership) -> str | None:
+    history = old.roster.keeps_history
+    roster = Roster.found(memberships.identity, memberships.config.name, history=history)
+    new = Membership(old.alias, roster, displaced=old.displaced)
+    return await install(memberships, new, merge=True)
 
 
 async def install(memberships: Memberships, new: Membership, *, merge: bool) -> str | None:
@@ -77,12 +82,16 @@ async def install(memberships: Memberships, new: Membership, *, merge: bool) -> 
         await memberships.close(old.id)
         old_store = await memberships.open(old.roster)
         if (await old_store.summary()).docs == 0 and not memberships.fellows(renamed[0]):
-            memberships.enforce(dropped=[old.id])
-            await memberships.discard(old.id)
+            await _drop(memberships, old.id)
             return None
         if merge:
             await store.absorb(old_store)  # what was written during the first pass
-        return renamed[0].alias
+    return renamed[0].alias
+
+
+async def _drop(memberships: Memberships, space: str) -> None:
+    memberships.commit(dropped=[space])
+    await memberships.discard(space)
 
 
 def _set_aside(memberships: Memberships, old: Membership) -> Membership:
@@ -127,20 +136,25 @@ async def _check_nothing_is_lost(memberships: Memberships, membership: Membershi
 async def reset_identity(memberships: Memberships) -> None:
     """The old key admits the new one wherever it is an admin. Documents stay in every space."""
     async with memberships.lock:
-        old, new = memberships.identity, Identity.generate()
-        name = memberships.config.name
+        held, new = memberships.held(), Identity.generate()
+        unshared = [one for one in held if one.roster.members.keys() == {memberships.device}]
+        # Grants first: a crash before the key is replaced must leave the old key its place.
+        memberships.commit(*(_handed_over(memberships, one, new) for one in held))
+        memberships.folder.save_identity(new)
         with trio.CancelScope(shield=True):
-            changed = []
-            for membership in memberships.held():
-                roster = membership.roster
-                if roster.role(old.device) == "admin":
-                    roster = roster.granting(old, new.certificate, name, "admin")
-                changed.append(replace(membership, roster=roster, invitations={}, joined_with=()))
-            # Grants first: a crash before the key is replaced must leave the old key its place.
-            memberships.commit(*changed)
-            memberships.folder.save_identity(new)
-            for membership in changed:
+            for membership in held:
                 await memberships.close(membership.id)
             memberships.identity = new
-            for membership in changed:
-                await memberships.open(membership.roster)
+            for membership in held:
+                await memberships.open(memberships.all[membership.id].roster)
+            # Machines made from one unpaired image are strangers, so each needs its own space.
+            for membership in unshared:
+                if await _refound(memberships, membership):
+                    await _drop(memberships, membership.id)
+
+
+def _handed_over(memberships: Memberships, membership: Membership, new: Identity) -> Membership:
+    roster, old = membership.roster, memberships.identity
+    if roster.role(old.device) == "admin":
+        roster = roster.granting(old, new.certificate, memberships.config.name, "admin")
+    return replace(membership, roster=roster, invitations={}, joined_with=())

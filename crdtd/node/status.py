@@ -79,7 +79,9 @@ async def status(node: Node) -> Status:
 
 def role_in(node: Node, membership: Membership) -> str:
     roster = membership.roster
-    return roster.role(node.device_id) or ("revoked" if node.device_id in roster.revoked else "none")
+    return roster.role(node.device_id) or (
+        "revoked" if node.device_id in roster.revoked else "none"
+    )
 
 
 def _peer(node: Node, device: str) -> PeerStatus:

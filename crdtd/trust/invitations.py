@@ -24,7 +24,9 @@ class Invitation(msgspec.Struct, frozen=True):
         cls, role: Role, uses: int, lifetime: float, now: float, taken: Collection[int]
     ) -> Self:
         short = uses == 1 and lifetime <= _LONGEST_SHORT_LIFETIME_SECONDS
-        return cls(Code.draw(SHORT_WORDS if short else LONG_WORDS, taken), role, uses, now + lifetime)
+        return cls(
+            Code.draw(SHORT_WORDS if short else LONG_WORDS, taken), role, uses, now + lifetime
+        )
 
     @property
     def allows_one_guess(self) -> bool:

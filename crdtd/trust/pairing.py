@@ -18,7 +18,8 @@ class Pairing:
     """One side of one attempt: send `share`, pass theirs to `finish`, then exchange proofs."""
 
     def __init__(self, side: Side, code: Code, *, joiner: bytes, inviter: bytes) -> None:
-        import spake2  # slow to load, and most runs never pair
+        # It is slow to load, and most runs never pair.
+        import spake2  # type: ignore[import-untyped]
 
         start = spake2.SPAKE2_A if side == "joiner" else spake2.SPAKE2_B
         self._exchange = start(

@@ -156,7 +156,8 @@ class Roster:
         for key, holder in self._holders.items():
             signer = standing.get(holder.grant.under)
             if not holder.grant.under or (
-                signer and all(key in keeps for keeps in kept[signer.device] + kept[signer.grant_id])
+                signer
+                and all(key in keeps for keeps in kept[signer.device] + kept[signer.grant_id])
             ):
                 standing[key] = holder
 
