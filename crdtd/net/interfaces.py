@@ -70,8 +70,13 @@ def _tentative_addresses() -> set[str]:
     return set()
 
 
-async def watch_network(on_change: Callable[[], None], on_resume: Callable[[], None]) -> None:
-    """A resume shows as a jump of the wall clock against the one that stops during sleep."""
+async def watch_network(
+    on_change: Callable[[set[str]], None], on_resume: Callable[[], None]
+) -> None:
+    """`on_change` gets the addresses that were lost.
+
+    A resume shows as a jump of the wall clock against the one that stops during sleep.
+    """
     with trio.socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as events:
         await events.bind((0, _LINK_AND_ADDRESS_EVENTS))
         addresses, offset = local_addresses(), time.time() - time.monotonic()
@@ -80,9 +85,12 @@ async def watch_network(on_change: Callable[[], None], on_resume: Callable[[], N
             last_offset, offset = offset, time.time() - time.monotonic()
             if abs(offset - last_offset) > _CLOCK_JUMP_SECONDS:
                 on_resume()
-            if changed and (current := local_addresses()) != addresses:
-                addresses = current
-                on_change()
+            before = addresses
+            if changed:
+                with suppress(OSError):  # out of descriptors; the next event will do
+                    addresses = local_addresses()
+            if addresses != before:
+                on_change({local.ip for local in before - addresses})
 
 
 async def _burst_of_events(events: trio.socket.SocketType) -> bool:

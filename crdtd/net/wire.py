@@ -43,6 +43,7 @@ class Wire:
     def __init__(self, sock: socket.socket, address: Address, context: ssl.SSLContext) -> None:
         self.socket = sock
         self.address = address
+        self.local_ip = Address.of_socket(sock.getsockname()).host.partition("%")[0]
         self.dialled = context.protocol == ssl.PROTOCOL_TLS_CLIENT
         self.traffic = Traffic()
         self.frames = frames.FrameReader()

@@ -101,13 +101,16 @@ class Network:
     def _start_over(self) -> None:
         for session in self.peers:
             session.close()
-        self._network_changed()
+        self._network_changed(set())
 
-    def _network_changed(self) -> None:
+    def _network_changed(self, lost: set[str]) -> None:
         self.routes.own.clear()
         self._dialer.hurry()
         for session in self.peers:
-            session.link.ping()
+            if session.wire.local_ip in lost:
+                session.close()
+            else:
+                session.link.ping()
         if self.discovery:
             self.discovery.device = self._device
             self.discovery.restart()
@@ -166,7 +169,6 @@ class Network:
         return None
 
     async def _dial(self, address: Address) -> None:
-        self.routes.dialling(address)
         device = None
         try:
             wire = await connect(address, self._member_context)
@@ -179,6 +181,7 @@ class Network:
             self.routes.failed(address, problem)
             if device and problem.kind == "not_paired":
                 await self._introduce(address, device)
+        self.routes.dialled(address)
         self._reconsider()
 
     async def _pursue(self, wire: Wire) -> Problem | None:

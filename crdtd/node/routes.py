@@ -17,6 +17,7 @@ V = TypeVar("V")
 
 _MAX_STRANGERS = 512
 _MAX_NOTES = 4096
+_MAX_TRIES = 48  # well below what the dialler runs at once, so members never wait for strangers
 _KNOCK_AGAIN_SECONDS = 20.0
 _LATELY_SECONDS = 10.0
 # An answer from crdtd itself says more than silence at some other address.
@@ -99,13 +100,13 @@ class Routes:
             del self.sightings[next(one for one in self.sightings if one not in fellows)]
         # While every member is connected, they would have told us of any new one.
         may_be_new = device not in fellows and self.may_knock(device) and self.missing()
-        if (may_be_new or device == self._memberships.device) and len(self._try_once) < _MAX_NOTES:
+        if (may_be_new or device == self._memberships.device) and len(self._try_once) < _MAX_TRIES:
             self._try_once.update(set(addresses) - self.own)
 
     def sighted_lately(self) -> bool:
         return trio.current_time() - self._last_sighting < _LATELY_SECONDS
 
-    def dialling(self, address: Address) -> None:
+    def dialled(self, address: Address) -> None:
         self._try_once.discard(address)
 
     def answered(self, address: Address, device: str) -> None:

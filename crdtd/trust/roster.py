@@ -89,6 +89,8 @@ class Roster:
 
     def admitting(self, device: str, offered: list[Entry]) -> Self:
         """Take from an outsider only the grants that make `device` a member, if there are such."""
+        if device in self.revoked:
+            return self
         trial = self.merged(entry for entry in offered if isinstance(entry.statement(), Grant))
         return self.merged(trial.chain(device))
 

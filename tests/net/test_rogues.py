@@ -1,0 +1,149 @@
+"""Peers that break the rules change nothing on an honest daemon, and learn nothing from it."""
+
+import random
+import socket
+from contextlib import ExitStack
+
+from crdtd.net import messages
+from crdtd.net.listener import MAX_STRANGERS
+from crdtd.testing import eventually
+from crdtd.trust.entries import Grant, sign
+from crdtd.trust.identity import Identity
+from tests.net.observing import arrives, findings, read, sees, spaces, states, write
+from tests.net.rogue import Rogue, identity_of, roster_of
+
+
+def entries(roster):
+    return messages.Entries(roster.space, list(roster.entries.values()))
+
+
+def test_a_writer_cannot_grant(strangers):
+    a, writer = strangers
+    a.pair(writer, role="writer")
+    writer.stop()
+    roster, friend = roster_of(writer), Identity.generate()
+    grant = Grant(roster.members[writer.id].grant_id, friend.certificate, "friend", "writer", b"")
+    with Rogue(a, writer) as rogue:
+        rogue.hello()
+        rogue.send(messages.Entries(roster.space, [sign(identity_of(writer), grant)]))
+        rogue.until_cut_off()
+    assert roster_of(a).hash == roster.hash
+
+
+def test_a_revoked_admin_cannot_return_strike_back_or_send_a_puppet(cluster, pair):
+    a, thief = pair
+    thief.stop()
+    a.call("revoke", device="b")
+    write(a, "secret")
+    a.restart()
+    before, key = roster_of(a).hash, identity_of(thief)
+    puppet = Identity.generate()
+    forged = roster_of(thief).granting(key, key.certificate, "b", "admin")
+    forged = forged.granting(key, puppet.certificate, "puppet", "admin").revoking(key, a.id)
+
+    with Rogue(a, thief) as rogue:
+        rogue.hello()
+        rogue.send(entries(forged), messages.Offer(forged.space, forged.hash, 1))
+        rogue.send_frames(1, [b"data"])
+        rogue.until_cut_off()
+        assert rogue.data == []
+        assert not any(isinstance(message, messages.Offer) for message in rogue.heard)
+    with Rogue(a) as guest:
+        guest.send(messages.Knock(1, puppet.device, []), messages.Chains([entries(forged)]))
+        guest.until_cut_off()
+    assert (roster_of(a).hash, spaces(a), states(a)) == (before, {"personal": "admin"}, {})
+
+
+def test_a_member_learns_nothing_of_other_spaces(pair):
+    a, b = pair
+    b.stop()
+    hidden = a.call("space.create", name="hidden")["id"]
+    with Rogue(a, b) as rogue:
+        rogue.hello()
+        rogue.send(
+            *(messages.Offer(space, b"", 1) for space in (hidden, "0" * 40)), messages.Ping()
+        )
+        rogue.until(messages.Pong)
+    assert [(type(message).__name__, message.space) for message in rogue.heard[1:-1]] == [
+        ("Offer", roster_of(a).space),
+        ("Decline", hidden),
+        ("Decline", "0" * 40),
+    ]
+
+
+def test_a_stranger_gets_nothing(strangers):
+    a, stranger = strangers
+    write(a, "secret")
+    roster = roster_of(a)
+    for posing_as in (stranger, None):
+        with Rogue(a, posing_as) as rogue:
+            rogue.hello()
+            rogue.send(messages.Offer(roster.space, roster.hash, 1))
+            rogue.until_cut_off()
+            assert rogue.heard == rogue.data == []
+    with Rogue(a) as guest:
+        guest.send(messages.Knock(1, stranger.id, [bytes(16)]))
+        assert guest.until(messages.Chains).chains == []
+
+
+def test_noise_closes_only_its_own_connection(pair):
+    a, b = pair
+    b.stop()
+    write(a, "x")
+    roster, rng = roster_of(a), random.Random(0)
+    for attempt in range(12):
+        with socket.create_connection(("127.0.0.1", a.port)) as plain:
+            plain.sendall(rng.randbytes(200))
+        with Rogue(a, b) as rogue:
+            rogue.hello()
+            rogue.send(messages.Offer(roster.space, roster.hash, 1))
+            rogue.send_frames(attempt % 2, [rng.randbytes(rng.randrange(100))])
+            rogue.until_cut_off()
+    b.start()
+    arrives(b, "x")
+    assert read(a) == {"x": True}
+
+
+def test_a_noisy_stranger_starves_neither_members_nor_joiners(cluster, pair):
+    a, b = pair
+    b.stop()
+    c, asking = cluster.start("c"), messages.Pair(1, 0, Identity.generate().certificate)
+
+    def refusal():
+        with Rogue(a, source="127.0.0.2") as guest:
+            guest.send(asking)
+            return guest.until(messages.Refuse).reason
+
+    assert refusal() == "unknown"
+    eventually(lambda: refusal() == "busy", "the stranger to be barred")
+    with ExitStack() as stack, Rogue(a) as patient:
+        idlers = [
+            stack.enter_context(
+                socket.create_connection(("127.0.0.1", a.port), 60, ("127.0.0.2", 0))
+            )
+            for _ in range(MAX_STRANGERS + 20)
+        ]
+        assert idlers[0].recv(1) == b""
+        patient.send(asking)
+        assert patient.until(messages.Refuse).reason == "unknown"
+        b.start()
+        a.pair(c)
+        sees(a, b="synced", c="synced")
+
+
+def test_another_protocol_a_wrong_clock_and_a_hostile_name_are_reported(pair):
+    a, b = pair
+    b.stop()
+    with Rogue(a, b) as rogue:
+        rogue.hello(protocol=2)
+        rogue.until_cut_off()
+    assert "protocol" in findings(a)
+
+    roster = roster_of(a)
+    with Rogue(a, b) as rogue:
+        rogue.hello(clock=0, name="b\n\x1b[2Jforged line")
+        rogue.send(messages.Offer(roster.space, roster.hash, 1))
+        eventually(lambda: "clock_skew" in findings(a), "a warning")
+        shown = a.cli("doctor", check=False).stdout + a.cli("space", "list").stdout + a.log
+    assert "forged line" in shown
+    assert "\x1b" not in shown
