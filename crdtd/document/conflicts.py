@@ -1,0 +1,88 @@
+"""Places where concurrent writes left more than one value."""
+
+from collections.abc import Iterator
+
+from crdtd.document import paths
+from crdtd.document.document import Document, shown
+from crdtd.document.paths import Locator, Path
+from crdtd.document.transaction import Transaction
+from crdtd.errors import NotFound
+from crdtd.lattice import objects
+from crdtd.lattice.facts import Cell, Fact
+from crdtd.lattice.objects import LINK, linked
+from crdtd.lattice.slots import ROOT, Place
+
+
+def value_id(fact: Fact) -> str:
+    """Name one of a place's values, in the same way on every device."""
+    return linked(fact[2]) or f"{fact[0]:x}.{objects.replica_key(fact[1])}"
+
+
+def _contested(document: Document) -> dict[str, set[str]]:
+    document.settle()
+    if document.suspects is None:
+        floating = [(obj, key) for obj, keys in document.outline.afloat.items() for key in keys]
+        crowded = [(section[1:-1], key) for section, key in document.cells.crowded()]
+        document.suspects = set(map(shown, crowded + floating))
+    contested = document.contested
+    while document.suspects:
+        obj, key = document.suspects.pop()
+        if len(document.rivals(obj, key)) > 1:
+            contested.setdefault(obj, set()).add(key)
+        elif obj in contested:
+            contested[obj].discard(key)
+            if not contested[obj]:
+                del contested[obj]
+    return contested
+
+
+def _visible(document: Document) -> Iterator[tuple[str, set[str]]]:
+    if contested := _contested(document):
+        locator = Locator(document)
+        for obj, keys in contested.items():
+            if obj == ROOT or locator.of_object(obj) is not None:
+                yield obj, keys
+
+
+def count(document: Document) -> int:
+    return sum(len(keys) for _, keys in _visible(document))
+
+
+def find(document: Document) -> list[tuple[Path, Cell]]:
+    """Return each conflict's path and values, winner first."""
+    locator = Locator(document)
+    places = [(obj, key) for obj, keys in _visible(document) for key in keys]
+    document.cells.spend(len(places))
+    return sorted((locator.of_place(place) or (), document.rivals(*place)) for place in places)
+
+
+def _no_such_value(wanted: str, where: str) -> NotFound:
+    return NotFound(
+        f"No value {where} has the id {paths.excerpt(wanted)}; it may be settled already. "
+        "`conflicts` lists the current ones."
+    )
+
+
+def rival_container(document: Document, wanted: str) -> str:
+    """Return the map or list with this id among the values in conflict."""
+    for path, rivals in find(document):
+        for fact in rivals[1:]:
+            if value_id(fact) == wanted:
+                return paths.container(fact[2], path)
+    raise _no_such_value(wanted, "that lost a conflict")
+
+
+def resolve(transaction: Transaction, place: Place, keep: str, path: Path) -> None:
+    """Write the kept value anew, so that it survives another device's different choice."""
+    claims = transaction.document.claims(*place)
+    chosen = next((fact for fact in claims if value_id(fact) == keep), None)
+    if chosen is None:
+        raise _no_such_value(keep, f"at {paths.describe(path)}")
+    if (obj := linked(chosen[2])) is None:
+        transaction.assign(place, objects.unwrapped(chosen[2]))
+        return
+    if obj in transaction.document.outline.moves:
+        transaction.clear(place, spare=obj)
+    else:
+        transaction.clear(place, (LINK, obj), spare=obj)
+    transaction.mark(obj)

@@ -1,0 +1,110 @@
+"""Stale views: a document as one client saw it, which is its base plus its own later writes."""
+
+from collections import OrderedDict
+from dataclasses import dataclass
+
+from crdtd.document.document import Document
+from crdtd.errors import StaleBase
+from crdtd.lattice.facts import apply_edit
+from crdtd.lattice.slots import ANCHOR
+from crdtd.replica import past
+from crdtd.replica.replica import Replica
+from crdtd.replica.versions import Version
+from crdtd.store.log import Entry
+
+_KEPT_VIEWS = 32
+OLDEST_BASE = "oldest base"
+
+
+@dataclass
+class View:
+    document: Document
+    base: int
+    own_through: int
+    """The client's entries up to this number are in the document."""
+
+
+class Views:
+    """A view is kept and advanced, so a client that keeps typing pays only for what is new."""
+
+    def __init__(self, replica: Replica, base_window: float) -> None:
+        self._replica = replica
+        self._base_window = base_window
+        self._kept: OrderedDict[tuple[str, str], View] = OrderedDict()
+
+    def clear(self) -> None:
+        self._kept.clear()
+
+    def get(self, doc: str, client: str, version: Version) -> View | None:
+        """Return the client's view, or None if that is the present document. Commit first."""
+        replica, base = self._replica, version.number
+        if version.step:
+            self._check_own(doc, client, base)
+        if base == replica.number:
+            return None
+        self._check_age(doc, base)
+        if not replica.log.first_change(doc, base, except_by=client)[0]:
+            return None
+        view = self._kept.pop((client, doc), None)
+        if view is None or not self._can_advance(view, doc, base):
+            view = View(Document(past.cells_at(replica, doc, base)), base, base)
+        if self._advance(view, doc, client, base):
+            self._kept[client, doc] = view
+            if len(self._kept) > _KEPT_VIEWS:
+                self._kept.popitem(last=False)
+        return view
+
+    def _check_own(self, doc: str, client: str, number: int) -> None:
+        entry = next(self._replica.log.entries(number - 1, number), None)
+        if entry is None or (entry.doc == doc and entry.client != client):
+            raise StaleBase(
+                "That version lies inside another client's run of writes, so it cannot be a base. "
+                "Use a version from `get`, `watch` or `changed`."
+            )
+
+    def _check_age(self, doc: str, base: int) -> None:
+        """A base ages from the moment when its document next changed."""
+        replica = self._replica
+        if not past.is_logged_since(replica, base):
+            raise past.forgotten()
+        number, time = replica.log.first_change(doc, base)
+        too_old = time < replica.now() - self._base_window
+        if number and (too_old or number <= replica.log.progress(OLDEST_BASE)):
+            raise StaleBase(
+                "The base is older than this daemon's `base_window`, so nothing was written. "
+                "Read the document again and repeat the change."
+            )
+
+    def _can_advance(self, view: View, doc: str, base: int) -> bool:
+        replica = self._replica
+        if view.base > base or not past.is_logged_since(replica, view.base):
+            return False
+        return all(entry.delta for entry in replica.log.entries(view.base, base, doc))
+
+    def _advance(self, view: View, doc: str, client: str, base: int) -> bool:
+        """Bring a view to a base. Returns whether it can be advanced again."""
+        replica = self._replica
+        entries = list(replica.log.entries(view.base, base, doc))
+        entries += replica.log.entries(max(base, view.own_through), replica.durable, doc)
+        # An own write without a base, or with a newer one, may hang on others' positions.
+        newest_basis = max((e.basis for e in entries if e.client == client), default=0)
+        if newest_basis > base and view.own_through > base:
+            view.document = Document(past.cells_at(replica, doc, base))
+            view.base = view.own_through = base
+            return self._advance(view, doc, client, base)
+        exact = True
+        for entry in entries:
+            if entry.number > view.own_through if entry.client == client else entry.number <= base:
+                self._replay(view, entry)
+            elif entry.client != client and entry.number <= newest_basis:
+                self._replay(view, entry, only=ANCHOR)
+                exact = False
+        view.base, view.own_through = base, replica.durable
+        return exact
+
+    def _replay(self, view: View, entry: Entry, only: str = "") -> None:
+        document = view.document
+        for section, key, edit in past.edits_of(self._replica, entry, document.cells.doc):
+            if section.startswith(only):
+                cell = apply_edit(section, document.cells.get(section, key), edit)
+                document.write(section, key, cell)

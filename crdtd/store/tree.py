@@ -1,0 +1,123 @@
+"""The Merkle tree of pages, which is the store's index too. A tree never changes."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+
+from crdtd.lattice.facts import Cell
+from crdtd.lattice.slots import Slot
+from crdtd.store.page import Page, unpack
+from crdtd.store.pages import Pages
+
+EMPTY = b""
+_AFTER_ALL = "\U0010ffff"
+
+
+
+class Tree:
+    def __init__(self, pages: Pages, root: bytes) -> None:
+        self.pages = pages
+        self.root = root
+        pages.pin(self, root)
+
+    @property
+    def height(self) -> int:
+        return self.pages.load(self.root).level if self.root else -1
+
+    def page_at(self, level: int, section: str, key: str) -> tuple[Page, bool]:
+        """Return the page where a slot belongs, and whether it is the last of its level."""
+        page, is_last = self.pages.load(self.root), True
+        while page.level > level:
+            final = len(page.keys) - 1
+            index = min(page.seek(section, key), final)
+            is_last = is_last and index == final
+            page = self.pages.load(page.values[0][index])
+        return page, is_last
+
+    def get(self, section: str, key: str) -> Cell:
+        if self.root:
+            leaf = self.page_at(0, section, key)[0]
+            index = leaf.seek(section, key)
+            if index < len(leaf.keys) and leaf.keys[index] == key and leaf.sections[index] == section:
+                return leaf.cell(index)
+        return ()
+
+    def leaves_from(self, section: str) -> Iterator[tuple[Page, int]]:
+        """Yield each leaf from a section on, with the index of its first row there."""
+        key, is_last = "", not self.root
+        while not is_last:
+            leaf, is_last = self.page_at(0, section, key)
+            yield leaf, leaf.seek(section, key)
+            section, key = leaf.sections[-1], leaf.keys[-1] + "\0"
+
+    def scan(self, section: str) -> Iterator[tuple[Iterable[str], list[Cell]]]:
+        """Yield a section's keys and cells, a page at a time."""
+        for leaf, start in self.leaves_from(section):
+            stop = bisect_right(leaf.sections, section, start)
+            if start < stop:
+                yield leaf.keys[start:stop], leaf.cells(start, stop)
+            if stop < len(leaf.keys):
+                return
+
+    def items(self, prefix: str, start: str = "") -> Iterator[tuple[str, str, Cell]]:
+        """Yield the cells of the sections that have a prefix, from the section `start` on."""
+        for leaf, first in self.leaves_from(max(prefix, start)):
+            for index in range(first, len(leaf.keys)):
+                if not leaf.sections[index].startswith(prefix):
+                    return
+                yield leaf.sections[index], leaf.keys[index], leaf.cell(index)
+
+    def notable(self, prefix: str) -> Iterator[Slot]:
+        """Yield the slots under a prefix that can lead to a conflict, skipping quiet subtrees."""
+        pending = [self.root] if self.root else []
+        while pending:
+            page = self.pages.load(pending.pop())
+            for index in page.notable_rows():
+                if page.level and _overlaps(page, index, prefix):
+                    pending.append(page.values[0][index])
+                elif not page.level and page.sections[index].startswith(prefix):
+                    yield page.sections[index], page.keys[index]
+
+    def differing_leaves(self, other: "Tree", prefix: str = "") -> tuple[list[bytes], list[bytes]]:
+        """Return the leaves, in order, that only this tree and only the other hold."""
+        sides = [[tree.root] if tree.root else [] for tree in (self, other)]
+        levels = [self.height, other.height]
+        while True:
+            shared = set(sides[0]) & set(sides[1])
+            sides = [[digest for digest in side if digest not in shared] for side in sides]
+            if (top := max(levels)) <= 0:
+                return sides[0], sides[1]
+            for side, tree in enumerate((self, other)):
+                if levels[side] == top:
+                    levels[side] -= 1
+                    sides[side] = [
+                        child
+                        for page in map(tree.pages.load, sides[side])
+                        for index, child in enumerate(page.values[0])
+                        if _overlaps(page, index, prefix)
+                    ]
+
+    def diff(self, other: "Tree", prefix: str = "") -> Iterator[tuple[str, str, Cell, Cell]]:
+        """Yield `(section, key, ours, theirs)` wherever two trees differ, in order."""
+        ours, theirs = (
+            (row for digest in leaves for row in tree.pages.load(digest).rows())
+            for tree, leaves in zip((self, other), self.differing_leaves(other, prefix), strict=True)
+        )
+        end = (_AFTER_ALL, "")
+        left, right = next(ours, end), next(theirs, end)
+        while left is not end or right is not end:
+            slot = min(left[:2], right[:2])
+            old: Cell = ()
+            new: Cell = ()
+            if left[:2] == slot:
+                old, left = unpack(*left[2:]), next(ours, end)
+            if right[:2] == slot:
+                new, right = unpack(*right[2:]), next(theirs, end)
+            if old != new and slot[0].startswith(prefix):
+                yield slot[0], slot[1], old, new
+
+
+def _overlaps(branch: Page, index: int, prefix: str) -> bool:
+    """Tell whether a child may hold sections with a prefix."""
+    if branch.sections[index] < prefix:
+        return False
+    return index == 0 or branch.sections[index - 1][: len(prefix)] <= prefix
