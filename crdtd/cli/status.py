@@ -140,9 +140,9 @@ def _notes(status: Status) -> Iterator[str]:
     for peer in status["peers"]:
         if peer["error"]:
             yield safe(f"{peer['name']}: {peer['error']}")
-    offline = {peer["id"]: peer["name"] for peer in status["peers"] if peer["state"] == "offline"}
+    offline = {peer["name"] for peer in status["peers"] if peer["state"] == "offline"}
     for space in status["spaces"]:
-        if absent := [offline[id] for id in space["holding_collection"] if id in offline]:
+        if absent := [name for name in space["holding_collection"] if name in offline]:
             yield safe(f"{space['name']}: deleted data is kept until {', '.join(absent)} is back.")
     if any(space["conflicts"] for space in status["spaces"]):
         yield "`crdtd conflicts` shows the values in conflict."

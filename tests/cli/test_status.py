@@ -34,7 +34,7 @@ def test_the_view_shows_progress_absence_and_alarms():
         "device": {"id": "a", "name": "laptop", "address": "[::]:7464"},
         "spaces": [
             {"name": "personal", "role": "admin", "docs": 1200, "conflicts": 0, "root": "ab"}
-            | {"holding_collection": ["c"]}
+            | {"holding_collection": ["old\x1b[2J\n"]}
         ],
         "peers": [
             peer
