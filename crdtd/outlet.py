@@ -17,13 +17,22 @@ class Outlet:
         self._produce = produce
         self._unsent = memoryview(b"")
         self._failure: Exception | None = None
+        self._abandoned = False
         self._backlogged = trio.Event()
         self._drained = trio.Event()
 
     def flush(self) -> None:
         """Send one batch now if the socket has room. Never blocks or raises: `run` does both."""
-        if not self._backlogged.is_set() and not self._send_batch():
+        if self._abandoned:
+            self._produce()
+        elif not self._backlogged.is_set() and not self._send_batch():
             self._backlogged.set()
+
+    def abandon(self) -> None:
+        """Nobody listens any more: from now on, drop whatever is produced."""
+        self._abandoned = True
+        self._backlogged = trio.Event()
+        self._drained.set()
 
     async def drained(self) -> None:
         """Wait until everything produced so far is with the kernel."""

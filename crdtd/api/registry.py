@@ -21,7 +21,7 @@ class Empty(msgspec.Struct):
 @dataclass(frozen=True)
 class Method:
     handler: Callable[..., Any]
-    params: type[Params]
+    params: type[msgspec.Struct]
     result: Any
     decoder: msgspec.json.Decoder[Any]
     summary: str

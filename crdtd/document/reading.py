@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
+import msgspec
+
 from crdtd.document import paths
 from crdtd.document.document import Document
 from crdtd.document.paths import Path
-from crdtd.errors import Invalid, NotFound
+from crdtd.errors import Invalid, NotFound, WrongType
 from crdtd.lattice import objects
 from crdtd.lattice.objects import LINK, LIST, MAP, MAPS, MOVED, TEXT, TYPE_NAMES, Payload, linked
 from crdtd.lattice.slots import INITIAL, ROOT_PLACE, TALLY, section
@@ -92,6 +94,18 @@ def get(document: Document, path: Path, typed: bool = False) -> Any:
             raise paths.missing(path[:depth])
         payload = paths.winner(document, paths.place_in(document, obj, path[:depth]), path[:depth])
     return read(document, payload, typed)
+
+
+def encoded(value: Any) -> msgspec.Raw:
+    """Encode a value where it was read, so that a large one stays off the event loop."""
+    return msgspec.Raw(msgspec.json.encode(value))
+
+
+def is_present(document: Document, path: Path) -> bool:
+    try:
+        return bool(document.rivals(*paths.find_place(document, path)))
+    except (NotFound, Invalid, WrongType):
+        return get_or_missing(document, path) is not MISSING  # it may lead into a set
 
 
 def get_or_missing(document: Document, path: Path) -> Any:

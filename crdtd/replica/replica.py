@@ -132,12 +132,12 @@ class Replica:
             if not self.overlays.get(doc):
                 self.overlays.pop(doc, None)
 
-    def state(self) -> State:
-        """Return a copy of the present state. Commit first."""
+    def state(self, docs: Iterable[str] | None = None) -> State:
+        """Return a copy of the present state, or of some documents' only. Commit first."""
         overlays = {
             doc: {section: dict(cells) for section, cells in overlay.items()}
-            for doc, overlay in self.overlays.items()
-            if overlay
+            for doc in (self.overlays if docs is None else docs)
+            if (overlay := self.overlays.get(doc))
         }
         return State(self.number, self.context.copy(), self.tree, overlays)
 

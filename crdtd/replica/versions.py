@@ -50,6 +50,7 @@ class Versions:
         if version.number > latest or self.name(version.number) != text.partition(".")[0]:
             raise StaleBase(
                 f"The version {text} is from another daemon, space or copy of the store. "
-                "Read the document again, and use the version that comes with it."
+                "Read the document again, and use the version that comes with it.",
+                unknown=True,
             )
         return version

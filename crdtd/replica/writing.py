@@ -12,6 +12,7 @@ from crdtd.lattice.facts import apply_edit
 from crdtd.lattice.widths import CODE_POINTS
 from crdtd.replica.replica import Replica
 from crdtd.replica.views import View
+from crdtd.store.log import NO_BASIS
 from crdtd.store.tree import Tree
 
 Action = Callable[[Editor], None]
@@ -68,24 +69,24 @@ class Burst:
             raise
         self.changes += changes
 
-    def finish(self, requests: bytes = b"", basis: int | None = None) -> bool:
-        """Queue the delta for the next commit. Returns False if nothing changed."""
+    def finish(self, requests: bytes = b"", *, based: bool = False, even_if_empty: bool = False) -> None:
+        """Queue the delta for the next commit. Steps that cancel out still need their versions."""
         replica, transaction, document = self._replica, self._transaction, self._document
         transaction.cells.budget = math.inf
         document.settle()
         before, document.before = document.before, None
-        if not (edits := transaction.edits()):
-            return False
+        if not (edits := transaction.edits()) and not (even_if_empty and self.changes):
+            return
         header = replica.author.header(replica.context, transaction, self.changes, replica.device)
         delta, since = Delta.build(header, edits), replica.number
         if self._view:
             replica.apply([delta], self._client, self._view.base)
             self._view.own_through = replica.number
         else:
-            entry = replica.record(delta, self._client, since if basis is None else basis, requests)
+            # With a base that nobody else has built on, it depends on nothing that is newer.
+            entry = replica.record(delta, self._client, NO_BASIS if based else since, requests)
             if before:
                 replica.observer.changed(document, before, since, entry)
-        return True
 
 
 class BulkWrite:

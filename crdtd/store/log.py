@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     client: str
     """The local client that wrote it, if any."""
     basis: int
-    """The number of the state that the client saw, or `NO_BASIS` if it is not from one."""
+    """The number of the newest state that a client's write may depend on, or `NO_BASIS`."""
     delta: bytes
     requests: bytes
     """For a delta of several transactions, their requests. For a jump, its authors' devices."""

@@ -91,6 +91,11 @@ class Pages:
         with self._database.transaction():
             self._database.many("INSERT OR IGNORE INTO pages VALUES (?, ?)", pages)
 
+    def copy_from(self, other: "Pages", root: bytes) -> None:
+        digests = iter(other.reachable([root]))
+        while batch := list(islice(digests, _PAGES_PER_COMMIT)):
+            self.store([(digest, other.checked(digest)) for digest in batch])
+
     def discard_unsaved(self) -> None:
         self._unsaved = {}
 

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
+from hashlib import sha256
 
 from crdtd.lattice.facts import Cell
 from crdtd.lattice.slots import Slot
@@ -9,6 +10,8 @@ from crdtd.store.page import Page, unpack
 from crdtd.store.pages import Pages
 
 EMPTY = b""
+EMPTY_ROOT_HASH = sha256(b"").digest()
+"""What users see as the root of an empty space."""
 _AFTER_ALL = "\U0010ffff"
 
 

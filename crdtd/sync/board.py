@@ -35,7 +35,7 @@ class Board:
         self._device = device
         self._feeds: list[Feed] = []
         self._best: dict[Key, Notice] = {}
-        self.on_change: Callable[[str, str, bytes | None], None] = lambda *_: None
+        self.listeners: list[Callable[[str, str, bytes | None], None]] = []
 
     def notices(self, prefix: str) -> Iterator[tuple[str, str, bytes]]:
         for (origin, topic), notice in self._best.items():
@@ -90,7 +90,8 @@ class Board:
                 feed.owed.discard(key)
         body = notice.body if notice else None
         if body != (old.body if old else None):
-            self.on_change(*key, body)
+            for listener in self.listeners:
+                listener(*key, body)
 
     def messages(self, feed: Feed) -> list[Notice | Neighbours]:
         messages: list[Notice | Neighbours] = []
