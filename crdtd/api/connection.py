@@ -10,12 +10,11 @@ from crdtd.api import rpc
 from crdtd.document.paths import excerpt
 from crdtd.errors import Invalid, TooLarge
 from crdtd.lattice.validation import MAX_NAME_BYTES
+from crdtd.node import Node
+from crdtd.node.memberships import DEFAULT_SPACE
 from crdtd.outlet import Outlet
 from crdtd.space import Space
 from crdtd.space.writer import Client
-
-from crdtd.node import Node
-from crdtd.node.memberships import DEFAULT_SPACE
 
 _BACKLOG_BYTES = 1 << 20
 
@@ -43,7 +42,9 @@ class Connection:
         if not colon:
             alias, name = DEFAULT_SPACE, doc
         if not name or "\0" in name:
-            raise Invalid(f"{excerpt(doc)} is no document name. Use NAME or SPACE:NAME, without NUL.")
+            raise Invalid(
+                f"{excerpt(doc)} is no document name. Use NAME or SPACE:NAME, without NUL."
+            )
         if len(name.encode()) > MAX_NAME_BYTES:
             raise TooLarge(f"A document's name may have {MAX_NAME_BYTES} bytes. Use a shorter one.")
         return self.node.space(alias), name

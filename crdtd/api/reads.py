@@ -39,7 +39,9 @@ async def hello(connection: Connection, params: HelloParams) -> Hello:
     if params.client is not None:
         client.id = f"={params.client}"
         spaces = node.spaces
-        client.last_seq = lambda: max((s.replica.seq(client.id) for s in spaces().values()), default=0)
+        client.last_seq = lambda: max(
+            (s.replica.seq(client.id) for s in spaces().values()), default=0
+        )
     connection.client = client
     for space in node.spaces().values():
         await space.writer.settled()
@@ -55,7 +57,9 @@ async def read_at(
     if at is None or (version := replica.versions.parse(at, replica.number)) == (replica.number, 0):
         result, number = await space.engine.read(doc, reader)
         return result, replica.versions.name(number)
-    old = await space.engine.in_thread(lambda: reader(Document(bursts.cells_at(replica, doc, version))))
+    old = await space.engine.in_thread(
+        lambda: reader(Document(bursts.cells_at(replica, doc, version)))
+    )
     return old, at
 
 
@@ -84,8 +88,8 @@ async def get(connection: Connection, params: GetParams) -> Got:
             return Got(reading.encoded(value), "")
         return Got(reading.encoded(reading.plain(value)), "", dict(reading.types_in(value, ())))
 
-    got, got.version = await read_at(space, doc, params.at, read)
-    return got
+    got, version = await read_at(space, doc, params.at, read)
+    return msgspec.structs.replace(got, version=version)
 
 
 class ListParams(Params):
@@ -117,7 +121,11 @@ async def list_documents(connection: Connection, params: ListParams) -> Listing:
     state = space.replica.state()
 
     def listed(name: str) -> Listed:
-        value = reading.MISSING if path is None else reading.get_or_missing(Document(state.cells(name)), path)
+        value = (
+            reading.MISSING
+            if path is None
+            else reading.get_or_missing(Document(state.cells(name)), path)
+        )
         return Listed(label(params.space, name), UNSET if value is reading.MISSING else value)
 
     def listing() -> Listing:
@@ -161,7 +169,9 @@ async def list_conflicts(connection: Connection, params: ConflictsParams) -> Con
         for name in sorted((await space.counter.counts())[1]):
             found += (await _conflicts_in(connection, label(alias, name))).conflicts
     default = node.spaces().get(DEFAULT_SPACE)
-    return Conflicts(found, default.replica.versions.name(default.replica.durable) if default else "")
+    return Conflicts(
+        found, default.replica.versions.name(default.replica.durable) if default else ""
+    )
 
 
 async def _conflicts_in(connection: Connection, doc: str) -> Conflicts:

@@ -89,7 +89,11 @@ def result(request_id: Raw, encoded: bytes) -> bytes:
 def failure(request_id: Raw, error: Exception) -> bytes:
     if not isinstance(error, CrdtdError):
         # Without the exception's message, which may quote a document.
-        log.error("A request failed: %r\n%s", type(error), "".join(traceback.format_tb(error.__traceback__)))
+        log.error(
+            "A request failed: %r\n%s",
+            type(error),
+            "".join(traceback.format_tb(error.__traceback__)),
+        )
         error = CrdtdError("crdtd has a bug, and changed nothing. Please report it with its log.")
     if request_id is NO_ID:
         return b""

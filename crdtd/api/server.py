@@ -177,7 +177,9 @@ async def _answer_all(connection: Connection, lines: list[bytes], waiting: trio.
         if isinstance(request, CrdtdError):
             request_id = request.request_id if isinstance(request, BadRequest) else rpc.NULL
             connection.send(rpc.failure(request_id, request))
-        elif request.method == "apply" and (done := await writes.burst(connection, requests, index)):
+        elif request.method == "apply" and (
+            done := await writes.burst(connection, requests, index)
+        ):
             index += done - 1
         elif (method := METHODS.get(request.method)) is None:
             known = ", ".join(sorted(METHODS))
@@ -192,7 +194,9 @@ async def _answer_all(connection: Connection, lines: list[bytes], waiting: trio.
             connection.send(rpc.failure(request.id, TooLarge(limit)))
         index += 1
         if index < len(requests) and (connection.backlogged or trio.current_time() > pause_at):
-            await connection.drained() if connection.backlogged else await trio.lowlevel.checkpoint()
+            await (
+                connection.drained()
+            ) if connection.backlogged else await trio.lowlevel.checkpoint()
             pause_at = trio.current_time() + 0.005
     connection.flush()
 

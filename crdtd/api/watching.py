@@ -61,7 +61,9 @@ async def watch(connection: Connection, params: WatchParams) -> Watching:
         space, watcher.prefix = connection.node.space(alias), params.prefix or ""
         space.engine.flush()
         since = _usable(space, params.since) if params.since else space.replica.number
-        result = Watching(watcher.id, space.replica.versions.name(since or 0), connection.client.seq())
+        result = Watching(
+            watcher.id, space.replica.versions.name(since or 0), connection.client.seq()
+        )
     else:
         space, watcher.doc = connection.target(doc)
         watcher.label = lambda _: doc
@@ -80,7 +82,9 @@ def _usable(space: Space, since: str) -> int | None:
     return None
 
 
-async def _begin(space: Space, watcher: Watcher, doc: str, since: str | None) -> tuple[int, Watching]:
+async def _begin(
+    space: Space, watcher: Watcher, doc: str, since: str | None
+) -> tuple[int, Watching]:
     """Return the state that the watcher starts from, and the reply."""
     space.engine.flush()
     replica, seq = space.replica, watcher.sink.client.seq()
@@ -92,7 +96,7 @@ async def _begin(space: Space, watcher: Watcher, doc: str, since: str | None) ->
 
     if since and (number := _usable(space, since)) is not None:
         with suppress(StaleBase):
-            old = await space.engine.in_thread(lambda: past.cells_at(replica, doc, number))
+            old = await space.engine.in_thread(partial(past.cells_at, replica, doc, number))
             watcher.exists = reading.is_present(Document(old), watcher.path)
             return number, Watching(watcher.id, since, seq)
         seq = watcher.sink.client.seq()

@@ -85,7 +85,11 @@ def _alike(lines: Sequence[Request | CrdtdError], start: int) -> tuple[list[Requ
     doc = base = seq = None
     for index in range(start, min(len(lines), start + _MAX_BURST)):
         line = lines[index]
-        if type(line) is not Request or line.method != "apply" or len(line.params) > LARGE_REQUEST_BYTES:
+        if (
+            type(line) is not Request
+            or line.method != "apply"
+            or len(line.params) > LARGE_REQUEST_BYTES
+        ):
             break
         try:
             params = _decode_apply(line.params)
@@ -134,5 +138,9 @@ async def _finish(
         connection.send(b"".join(rpc.failure(request.id, error) for request in requests))
         return
     template = b'{"jsonrpc":"2.0","id":%b,"result":{"version":"' + version + b'.%d"}}\n'
-    replies = [template % (r.id, step) for step, r in enumerate(requests[:-1], 1) if r.id is not rpc.NO_ID]
-    connection.send(b"".join([*replies, rpc.result(requests[-1].id, b'{"version":"%b"}' % version)]))
+    replies = [
+        template % (r.id, step) for step, r in enumerate(requests[:-1], 1) if r.id is not rpc.NO_ID
+    ]
+    connection.send(
+        b"".join([*replies, rpc.result(requests[-1].id, b'{"version":"%b"}' % version)])
+    )

@@ -147,7 +147,9 @@ class Builder:
         # A new sequence's first positions need no author: only this value can ever fill them.
         transaction.add_anchors(obj, first, 1, len(value), runs.CONTINUES)
         inner = Builder(transaction, SEEDED, obj) if self._birth == NAMED else self
-        transaction.add_content(obj, first, 1, value if obj[0] == TEXT else inner.items(obj, 1, value))
+        transaction.add_content(
+            obj, first, 1, value if obj[0] == TEXT else inner.items(obj, 1, value)
+        )
 
     def items(self, obj: str, position: int, values: list[Any]) -> tuple[Payload, ...]:
         self._transaction.cells.spend(len(values) // 4)
@@ -176,7 +178,11 @@ def name(transaction: Transaction, place: Place, value: Any) -> None:
     if transaction.document.claims(*place):
         transaction.clear(place)  # first, as it advances the generation
     stored = place[0], transaction.document.stored_key(*place)
-    transaction.state(section(slots.ENTRY, place[0]), stored[1], Builder(transaction, NAMED).payload(value, stored))
+    transaction.state(
+        section(slots.ENTRY, place[0]),
+        stored[1],
+        Builder(transaction, NAMED).payload(value, stored),
+    )
     transaction.mark(place[0])
 
 

@@ -53,7 +53,9 @@ class Document:
         if table == ENTRY:
             self._before_entry(name[1:-1], key, cell)
         elif table in _BLOCK_TABLES:
-            self.sequences.before_write(name[1:-1], key, self.before.blocks if self.before else None)
+            self.sequences.before_write(
+                name[1:-1], key, self.before.blocks if self.before else None
+            )
         elif name in _OUTLINE_SECTIONS:
             self.outline.before_write(name, key, cell)
             self._unsettled = self.outline.active

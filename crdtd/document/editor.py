@@ -66,7 +66,9 @@ class Editor:
         if not path:
             self.overwrite(ROOT_PLACE, value, 0)
             return
-        obj = self.container(path[:-1], self.parents, [] if self.parents and path[-1] == "-" else None)
+        obj = self.container(
+            path[:-1], self.parents, [] if self.parents and path[-1] == "-" else None
+        )
         if obj[0] != LIST:
             self.overwrite((obj, path[-1]), value, len(path))
             return
@@ -82,5 +84,3 @@ class Editor:
         if type(value) in building.STRUCTURED:
             building.check_nesting(value, depth)
         building.assign(self.transaction, place, value)
-
-

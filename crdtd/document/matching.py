@@ -69,7 +69,9 @@ def _keys(items: list[Any], contents: list[bytes]) -> list[bytes]:
     ]
 
 
-def _pair_edited(old: list[Any], gone: list[int], new: list[Any], came: list[int]) -> dict[int, int]:
+def _pair_edited(
+    old: list[Any], gone: list[int], new: list[Any], came: list[int]
+) -> dict[int, int]:
     """Pair the items in one changed stretch that look like edits of each other, in order."""
     gone = [index for index in gone if not _has_id(old[index])]
     came = [index for index in came if not _has_id(new[index])]
@@ -90,7 +92,9 @@ def _likeness(left: Any, right: Any) -> float:
     """Return the share of fields or items that two containers have in common."""
     if type(left) is not type(right) or type(left) not in (dict, list):
         return 0
-    ours, theirs = (set(map(_canonical, v.items() if type(v) is dict else v)) for v in (left, right))
+    ours, theirs = (
+        set(map(_canonical, v.items() if type(v) is dict else v)) for v in (left, right)
+    )
     return len(ours & theirs) / max(len(ours), len(theirs), 1)
 
 

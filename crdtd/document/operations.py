@@ -9,13 +9,11 @@ from crdtd.document import building, conflicts, moving, paths, reading
 from crdtd.document.editor import Editor
 from crdtd.document.paths import Path, describe
 from crdtd.document.reading import Typed
-from crdtd.document.transaction import Transaction
 from crdtd.errors import Invalid, TestFailed, WrongType
 from crdtd.lattice import objects
-from crdtd.lattice.objects import LIST, TEXT, linked
+from crdtd.lattice.objects import LIST, linked
 from crdtd.lattice.slots import ROOT_PLACE, Place
-from crdtd.lattice.types import lww, members
-from crdtd.lattice.widths import CODE_POINTS
+from crdtd.lattice.types import members
 
 Offset = Annotated[int, Meta(ge=0)]
 
@@ -210,7 +208,9 @@ class Include(_Membership):
 class Exclude(_Membership):
     def run(self, editor: Editor) -> None:
         path = paths.parse(self.path)
-        self._change(editor, path, paths.winner(editor.document, editor.occupied(path), path), False)
+        self._change(
+            editor, path, paths.winner(editor.document, editor.occupied(path), path), False
+        )
 
 
 class Resolve(_Operation, forbid_unknown_fields=True):
@@ -222,5 +222,16 @@ class Resolve(_Operation, forbid_unknown_fields=True):
 
 
 Operation = (
-    Add | Replace | Remove | Test | Copy | Move | Ensure | Incr | Splice | Include | Exclude | Resolve
+    Add
+    | Replace
+    | Remove
+    | Test
+    | Copy
+    | Move
+    | Ensure
+    | Incr
+    | Splice
+    | Include
+    | Exclude
+    | Resolve
 )

@@ -159,13 +159,18 @@ def _steps_in(
                 yield Step(op, (*path, str(index)), Element(entry[-1]), True)
 
 
-def _text_edits(document: Document, obj: str, blocks: dict[str, Block]) -> list[tuple[int, int, str]]:
+def _text_edits(
+    document: Document, obj: str, blocks: dict[str, Block]
+) -> list[tuple[int, int, str]]:
     sequence = document.sequence(obj)
     found = []
     for key, old in blocks.items():
         new = document.sequences.block(obj, key)
         was, now = old.shown(), new.shown()
-        for inserted, cell, bits in ((False, old.content, was & ~now), (True, new.content, now & ~was)):
+        for inserted, cell, bits in (
+            (False, old.content, was & ~now),
+            (True, new.content, now & ~was),
+        ):
             for _, _, offset, length, text in runs.select(cell, bits):
                 start = block_start(key) + offset
                 for position, count, before in sequence.spans(start, length):
@@ -191,7 +196,12 @@ def replaces(step: Step, watched: tuple[str, ...]) -> bool:
         return False
     if step.shifts and step.path[:-1] == watched[: depth - 1]:
         index = watched[depth - 1]
-        return index.isascii() and index.isdecimal() and len(index) < 19 and int(step.path[-1]) <= int(index)
+        return (
+            index.isascii()
+            and index.isdecimal()
+            and len(index) < 19
+            and int(step.path[-1]) <= int(index)
+        )
     return step.op != "splice" and step.path == watched[:depth]
 
 
@@ -209,7 +219,9 @@ def render(
             ops.append({"op": op, "path": pointer})
         elif op != "splice":
             is_element = type(payload) is Element
-            value = members.element_of(payload.key) if is_element else reading.read(document, payload)
+            value = (
+                members.element_of(payload.key) if is_element else reading.read(document, payload)
+            )
             ops.append({"op": op, "path": pointer, "value": value})
         elif unit is None:
             value = reading.read(document, (LINK, payload.obj))

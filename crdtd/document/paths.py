@@ -72,7 +72,9 @@ def list_index(path: Path, length: int, *, inserting: bool = False) -> int:
         )
     index = length if token == "-" else int(token)
     if index >= length + inserting:
-        raise NotFound(f"{describe(path)} is past the end of a list of {length}. Use a lower index.")
+        raise NotFound(
+            f"{describe(path)} is past the end of a list of {length}. Use a lower index."
+        )
     return index
 
 

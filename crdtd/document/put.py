@@ -101,12 +101,18 @@ class _Putter:
         ranges = sequence.ranges(0, len(sequence))
         at = list(chain.from_iterable(range(start, start + length) for start, length in ranges))
         plan = matching.match(old, values)
-        if dropped := [r for start, stop in plan.dropped for r in sequence.ranges(start, stop - start)]:
+        if dropped := [
+            r for start, stop in plan.dropped for r in sequence.ranges(start, stop - start)
+        ]:
             transaction.delete_ranges(obj, dropped)
         for after, arrivals in plan.arrivals:
             previous = None if after is None else at[after]
             for arrival in arrivals:
-                index = 0 if previous is None else self._document.sequence(obj).index_before(previous) + 1
+                index = (
+                    0
+                    if previous is None
+                    else self._document.sequence(obj).index_before(previous) + 1
+                )
                 if isinstance(arrival, slice):
                     previous = building.insert(transaction, obj, index, values[arrival])
                 else:

@@ -60,7 +60,7 @@ def fuse_keystrokes(requests: list[Apply], start: int, unit: int) -> tuple[int, 
     It gives the same facts as they would one by one, and fails if any of them would.
     """
     first = requests[start].ops[0] if len(requests[start].ops) == 1 else None
-    if type(first) is not Splice or type(first.insert) is list:
+    if type(first) is not Splice or isinstance(first.insert, list):
         return 1, None
     path, at, delete, typed = first.path, first.at, first.delete, [first.insert or ""]
     typing = bool(first.insert)

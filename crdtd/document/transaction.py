@@ -190,7 +190,9 @@ class Transaction:
     def add_content(self, obj: str, first: int, position: int, content: Any) -> None:
         for start, length in positions.by_block(position, len(content)):
             data = content[start - position : start - position + length]
-            self._add_run(section(slots.CONTENT, obj), first + start - position, start, length, data)
+            self._add_run(
+                section(slots.CONTENT, obj), first + start - position, start, length, data
+            )
 
     def _add_run(self, name: str, first: int, position: int, length: int, data: Any) -> None:
         key = block_key(position)

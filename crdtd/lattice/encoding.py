@@ -1,7 +1,7 @@
 """CBOR and zstd, as the store and the wire use them. Decoding trusts nothing."""
 
 import sys
-from typing import Any, TypeVar
+from typing import Any
 
 import cbor2
 import msgspec
@@ -10,8 +10,6 @@ if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
-
-T = TypeVar("T")
 
 MAX_BYTES = 1 << 30
 _BIG_INTEGER_TAGS = (2, 3)
@@ -50,14 +48,14 @@ def decode_unchecked(data: bytes) -> Any:
         raise Malformed(f"bad CBOR: {error}") from error
 
 
-def check(value: object, shape: type[T]) -> T:
+def check(value: object, shape: Any) -> Any:
     try:
         return msgspec.convert(value, shape, builtin_types=(bytes,))
     except msgspec.ValidationError as error:
         raise Malformed(str(error)) from error
 
 
-def decode(data: bytes, shape: type[T]) -> T:
+def decode(data: bytes, shape: Any) -> Any:
     return check(decode_unchecked(data), shape)
 
 

@@ -126,7 +126,9 @@ class Outline:
             child = pending.pop()
             for placement in self._placements(child):
                 parent = placement[2][0]
-                if parent != ROOT and child not in (known := self._trails.setdefault(parent, set())):
+                if parent != ROOT and child not in (
+                    known := self._trails.setdefault(parent, set())
+                ):
                     known.add(child)
                     pending.append(parent)
 

@@ -166,7 +166,9 @@ class Replica:
         header = delta.header
         self.context.advance(next_head(self.context, header, delta.encoded))
         place = header.doc, header.replica, header.previous, header.last
-        entry = Entry(self._next_number(), self.now(), *place, client, basis, delta.encoded, requests)
+        entry = Entry(
+            self._next_number(), self.now(), *place, client, basis, delta.encoded, requests
+        )
         self.pending.append(entry)
         self.unfolded_bytes += len(delta.encoded)
         return entry
@@ -239,7 +241,13 @@ class Replica:
             document.cells.rebase(folded)
 
     def jump(
-        self, since: int, tree: Tree, context: Context, doc: str = ANY_DOCUMENT, client: str = "", basis: int = NO_BASIS
+        self,
+        since: int,
+        tree: Tree,
+        context: Context,
+        doc: str = ANY_DOCUMENT,
+        client: str = "",
+        basis: int = NO_BASIS,
     ) -> None:
         """Switch to a saved tree that includes our state `since`, keeping the writes after it."""
         news = [
@@ -265,7 +273,9 @@ class Replica:
 
 def _forget_folded(live: Overlay, folded: Overlay) -> None:
     for section, cells in folded.items():
-        newer = {key: cell for key, cell in live.get(section, {}).items() if cells.get(key) is not cell}
+        newer = {
+            key: cell for key, cell in live.get(section, {}).items() if cells.get(key) is not cell
+        }
         if newer:
             live[section] = newer
         else:

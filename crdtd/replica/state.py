@@ -47,7 +47,9 @@ class State:
         """Yield the names of the documents, in order."""
         for doc, root in self.roots(prefix, after):
             # A link to a root is only ever hidden by a move, which leaves a value in its place.
-            if any(fact[2] != CLEARED for fact in root) or reading.exists(Document(self.cells(doc))):
+            if any(fact[2] != CLEARED for fact in root) or reading.exists(
+                Document(self.cells(doc))
+            ):
                 yield doc
 
 

@@ -69,7 +69,9 @@ class Burst:
             raise
         self.changes += changes
 
-    def finish(self, requests: bytes = b"", *, based: bool = False, even_if_empty: bool = False) -> None:
+    def finish(
+        self, requests: bytes = b"", *, based: bool = False, even_if_empty: bool = False
+    ) -> None:
         """Queue the delta for the next commit. Steps that cancel out still need their versions."""
         replica, transaction, document = self._replica, self._transaction, self._document
         transaction.cells.budget = math.inf
@@ -137,4 +139,6 @@ class BulkWrite:
         if self._delta:
             replica.apply([self._delta], self._client, self._basis)
         elif self._tree:
-            replica.jump(state.number, self._tree, state.context, self._cells.doc, self._client, self._basis)
+            replica.jump(
+                state.number, self._tree, state.context, self._cells.doc, self._client, self._basis
+            )

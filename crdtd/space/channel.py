@@ -11,7 +11,6 @@ from crdtd.sync.gossip import Gossip
 from crdtd.sync.session import Session
 
 
-
 class Exchange(Protocol):
     gossip: Gossip
     engine: Engine

@@ -73,7 +73,7 @@ class Changed(msgspec.Struct, omit_defaults=True):
 class Patch:
     """A change as seen at one path."""
 
-    ops: msgspec.Raw = NO_OPS
+    ops: msgspec.Raw
     value_exists: bool | None = None
     """Set if the whole value is sent anew."""
     doc_existed: bool = True
@@ -124,5 +124,3 @@ def missed(old: Cells | None, new: Cells, watcher: Watcher) -> Patch:
     merged = patch(document, patches.steps(document, before), watcher.path, watcher.unit)
     merged.recounted = merged.conflicts != count
     return merged
-
-

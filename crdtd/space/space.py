@@ -32,7 +32,9 @@ from crdtd.sync.session import Session
 class Space(Observer):
     def __init__(self, path: Path, device: str, *, history: float, base_window: float) -> None:
         self.retention = Retention(history, base_window)
-        self.replica = replica = Replica(Database(path), device, time.time, lambda: secrets.randbits(63))
+        self.replica = replica = Replica(
+            Database(path), device, time.time, lambda: secrets.randbits(63)
+        )
         self.engine = engine = Engine(replica)
         self.gossip = Gossip(replica, trio.current_time)
         self.views = Views(replica, base_window)

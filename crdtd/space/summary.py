@@ -46,7 +46,11 @@ class Counter:
     ) -> tuple[int, dict[str, int]]:
         replica = self._engine.replica
         with suppress(StaleBase):
-            if since >= 0 and len(changed := past.documents_changed(replica, since, state.number)) < _RECOUNT_ALL:
+            if (
+                since >= 0
+                and len(changed := past.documents_changed(replica, since, state.number))
+                < _RECOUNT_ALL
+            ):
                 for doc in changed:
                     docs += reading.exists(Document(state.cells(doc)))
                     docs -= reading.exists(Document(past.cells_at(replica, doc, since)))

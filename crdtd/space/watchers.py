@@ -71,7 +71,11 @@ class Watchers:
         doc, replica = entry.doc, self._replica
         ready = []
         for watcher in self.of(doc):
-            if doc in watcher.behind or watcher.unscanned_since is not None or watcher.sink.backlogged:
+            if (
+                doc in watcher.behind
+                or watcher.unscanned_since is not None
+                or watcher.sink.backlogged
+            ):
                 self._fall_behind(watcher, doc, since)
             else:
                 ready.append(watcher)
@@ -83,7 +87,10 @@ class Watchers:
             for watcher in ready:
                 self._fall_behind(watcher, doc, since)
             return
-        version, device = replica.versions.name(entry.number), replica.context.heads[entry.replica].device
+        version, device = (
+            replica.versions.name(entry.number),
+            replica.context.heads[entry.replica].device,
+        )
         count = next(iter(made.values())).conflicts
         recounted = self._conflicts.pop(doc, 0) != count
         if count or doc in self._by_doc:
@@ -149,7 +156,9 @@ class Watchers:
         def changed_documents() -> dict[str, int | None]:
             with suppress(StaleBase):
                 if since >= 0:
-                    return dict.fromkeys(sorted(past.documents_changed(replica, since, state.number)), since)
+                    return dict.fromkeys(
+                        sorted(past.documents_changed(replica, since, state.number)), since
+                    )
             return dict.fromkeys(doc for doc, _ in state.roots(watcher.prefix))
 
         found = await self._engine.in_thread(changed_documents)
@@ -158,7 +167,9 @@ class Watchers:
         for doc, number in found.items():
             known = watcher.behind.get(doc, number)
             if doc.startswith(watcher.prefix):
-                watcher.behind[doc] = None if known is None or number is None else min(known, number)
+                watcher.behind[doc] = (
+                    None if known is None or number is None else min(known, number)
+                )
         # Plain changes were noted meanwhile, but another jump needs another scan.
         jumped = replica.log.first_change(ANY_DOCUMENT, state.number)[0]
         watcher.unscanned_since = state.number if jumped else None
@@ -167,7 +178,9 @@ class Watchers:
         replica = self._replica
         docs = dict(islice(watcher.behind.items(), _DOCUMENTS_PER_ROUND))
         state, seq = replica.state(docs), watcher.sink.client.seq()
-        made = await self._engine.in_thread(lambda: [self._missed(state, doc, since, watcher) for doc, since in docs.items()])
+        made = await self._engine.in_thread(
+            lambda: [self._missed(state, doc, since, watcher) for doc, since in docs.items()]
+        )
         self._engine.flush()
         for (doc, since), (patch, device, insist) in zip(docs.items(), made, strict=True):
             if doc not in watcher.behind:
@@ -195,7 +208,9 @@ class Watchers:
                 for entry in self._replica.log.entries(since, state.number, doc):
                     own |= entry.client == watcher.sink.client.id
                     head = state.context.heads.get(entry.replica)
-                    devices |= {head.device} if head else set(encoding.decode_unchecked(entry.requests))
+                    devices |= (
+                        {head.device} if head else set(encoding.decode_unchecked(entry.requests))
+                    )
         patch = notifications.missed(old, state.cells(doc), watcher)
         return patch, devices.pop() if len(devices) == 1 else None, own or patch.recounted
 
@@ -209,10 +224,26 @@ def _patches_for(
 
 
 def _message(
-    watcher: Watcher, doc: str, patch: Patch, version: str, device: str | None, seq: int, insist: bool
+    watcher: Watcher,
+    doc: str,
+    patch: Patch,
+    version: str,
+    device: str | None,
+    seq: int,
+    insist: bool,
 ) -> Changed | None:
     ops, created, deleted = patch.for_watcher(watcher)
     if ops is None and not insist:
         return None
     label = watcher.label(doc)
-    return Changed(watcher.id, label, ops or notifications.NO_OPS, version, device, seq, patch.conflicts, created, deleted)
+    return Changed(
+        watcher.id,
+        label,
+        ops or notifications.NO_OPS,
+        version,
+        device,
+        seq,
+        patch.conflicts,
+        created,
+        deleted,
+    )

@@ -30,7 +30,9 @@ _ARRAY_OF_SIX = b"\x86"
 def pack(local_section: str, cell: Cell) -> Row:
     if local_section[0] in slots.RUN_TABLES:
         # Typing keeps counter and offset in step, so their difference repeats and compresses.
-        rows = [(counter - offset, replica, offset, *rest) for counter, replica, offset, *rest in cell]
+        rows = [
+            (counter - offset, replica, offset, *rest) for counter, replica, offset, *rest in cell
+        ]
         return 0, 0, tuple(zip(*rows, strict=True))
     return cell[0] if len(cell) == 1 else (0, 1, cell)
 
@@ -148,7 +150,9 @@ class Page:
 
 _Count = Annotated[int, Meta(ge=1, le=MAX_ROWS)]
 _Level = Annotated[int, Meta(ge=0, le=MAX_LEVEL)]
-_Names = tuple[tuple[tuple[str, _Count], ...], Annotated[tuple[str, ...], Meta(max_length=MAX_ROWS)]]
+_Names = tuple[
+    tuple[tuple[str, _Count], ...], Annotated[tuple[str, ...], Meta(max_length=MAX_ROWS)]
+]
 _Replica = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
 _LEAF = tuple[tuple[Counter, ...], tuple[tuple[_Replica, _Count], ...], tuple[tuple[Any, ...]]]
 _Hash = Annotated[bytes, Meta(min_length=32, max_length=32)]

@@ -15,7 +15,6 @@ EMPTY_ROOT_HASH = sha256(b"").digest()
 _AFTER_ALL = "\U0010ffff"
 
 
-
 class Tree:
     def __init__(self, pages: Pages, root: bytes) -> None:
         self.pages = pages
@@ -40,7 +39,11 @@ class Tree:
         if self.root:
             leaf = self.page_at(0, section, key)[0]
             index = leaf.seek(section, key)
-            if index < len(leaf.keys) and leaf.keys[index] == key and leaf.sections[index] == section:
+            if (
+                index < len(leaf.keys)
+                and leaf.keys[index] == key
+                and leaf.sections[index] == section
+            ):
                 return leaf.cell(index)
         return ()
 
@@ -103,7 +106,9 @@ class Tree:
         """Yield `(section, key, ours, theirs)` wherever two trees differ, in order."""
         ours, theirs = (
             (row for digest in leaves for row in tree.pages.load(digest).rows())
-            for tree, leaves in zip((self, other), self.differing_leaves(other, prefix), strict=True)
+            for tree, leaves in zip(
+                (self, other), self.differing_leaves(other, prefix), strict=True
+            )
         )
         end = (_AFTER_ALL, "")
         left, right = next(ours, end), next(theirs, end)

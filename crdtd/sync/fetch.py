@@ -63,7 +63,9 @@ class Fetch:
     def _descend(self, digest: bytes, page: Page, after: Slot) -> None:
         if not page.level:
             return
-        present = self._pages.present([child for child in page.values[0] if child not in self._whole])
+        present = self._pages.present(
+            [child for child in page.values[0] if child not in self._whole]
+        )
         missing, to_visit = 0, []
         for index, row in enumerate(page.rows()):
             if row[2] in present:

@@ -82,7 +82,10 @@ class Gossip:
     def receive(self, session: Session, encoded: list[bytes]) -> None:
         """Handle a neighbour's messages; then commit. Raises `PeerError` or `StorageError`."""
         session.last_heard = self._clock()
-        roles = {"peer_writes": self.writes(session.peer), "we_write": self.writes(self._replica.device)}
+        roles = {
+            "peer_writes": self.writes(session.peer),
+            "we_write": self.writes(self._replica.device),
+        }
         try:
             for data in encoded if not session.alarm else ():
                 session.receive(messages.decode(data), **roles)

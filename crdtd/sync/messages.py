@@ -99,7 +99,18 @@ class Compressed(_Message, tag=12):
 
 
 Message = (
-    Progress | Pull | Deltas | Done | Offer | Want | PageData | Probe | Ask | Answer | Notice | Neighbours
+    Progress
+    | Pull
+    | Deltas
+    | Done
+    | Offer
+    | Want
+    | PageData
+    | Probe
+    | Ask
+    | Answer
+    | Notice
+    | Neighbours
 )
 
 
@@ -112,7 +123,7 @@ def encode(message: _Message) -> bytes:
 
 def decode(data: bytes) -> Message:
     """Raises `Malformed`."""
-    message: Any = encoding.decode(data, Message | Compressed)  # type: ignore[arg-type]
+    message: Any = encoding.decode(data, Message | Compressed)
     if type(message) is Compressed:
-        message = encoding.decode(encoding.decompress(message.message), Message)  # type: ignore[arg-type]
+        message = encoding.decode(encoding.decompress(message.message), Message)
     return message  # type: ignore[no-any-return]

@@ -41,7 +41,9 @@ class Session:
     def lacking(self) -> list[Head]:
         """Return the peer's heads that we neither hold nor have waiting."""
         ours, theirs, waiting = self._replica.context.vector, self.theirs.heads, self.inbox.reached
-        self._ahead = {author for author in self._ahead if theirs[author].counter > ours.get(author, 0)}
+        self._ahead = {
+            author for author in self._ahead if theirs[author].counter > ours.get(author, 0)
+        }
         return [theirs[a] for a in sorted(self._ahead) if theirs[a].counter > waiting.get(a, 0)]
 
     def reconsider(self) -> None:

@@ -47,7 +47,9 @@ class Source:
         if resend:
             self._sent.clear()
         known = {author: self._known(author) for author in replica.context.vector}
-        lacking = [author for author, last in replica.context.vector.items() if last > known[author]]
+        lacking = [
+            author for author, last in replica.context.vector.items() if last > known[author]
+        ]
         firsts = [entry for author in lacking if (entry := log.entry_after(author, known[author]))]
         for entry in firsts:
             if Delta.load(entry.delta).contradicts(self._theirs):
@@ -84,7 +86,12 @@ class Source:
         pages = self._replica.pages
         for digest, bits in message.children:
             page = pages.read(digest) if pages.present([digest]) else None
-            if not page or not page.level or bits >> len(page.keys) or len(self._wanted) > _MAX_WANTED:
+            if (
+                not page
+                or not page.level
+                or bits >> len(page.keys)
+                or len(self._wanted) > _MAX_WANTED
+            ):
                 raise Malformed("wanted pages that were not offered")
             self._wanted += [child for i, child in enumerate(page.values[0]) if bits >> i & 1]
 

@@ -17,7 +17,7 @@ def identity(payload: Payload) -> Hashable:
         return payload  # type: ignore[no-any-return]
     if kind is tuple:
         return tuple(map(identity, payload))
-    return kind, payload.hex() if kind is float else payload
+    return kind.__name__, payload.hex() if kind is float else payload
 
 
 def rivals(facts: Iterable[Fact]) -> Cell:
