@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from crdtd.client import Change, Client, Conflict, CrdtdError, DaemonUnreachable, NotFound
+from crdtd.errors import StaleBase
 from crdtd.mirror.state import Content, Record, State
 
 
@@ -41,7 +42,17 @@ class Documents:
         self._space = space
         self._prefix = prefix
         self._seq: int = client.call("hello", client=f"mirror-{state.id}")["seq"]
-        self._version: str | None = None
+
+    def check_store(self) -> None:
+        """Notice a store that was wiped, replaced or rolled back: what it lacks was not deleted."""
+        last_seen = self._state.setting("version")
+        foreign = last_seen and not self._knows(last_seen)
+        version = self._client.list(self._prefix, space=self._space, limit=1)["version"]
+        with self._state.transaction():
+            for name in self._state.names() if foreign else ():
+                if record := self._state.record(name):
+                    self._state.save(name, msgspec.structs.replace(record, foreign=True))
+            self._state.set("version", version)
 
     def resume(self) -> None:
         """Finish a put that was cut short, by a lost connection or by our own full disk."""
@@ -106,21 +117,31 @@ class Documents:
     def full_name(self, name: str) -> str:
         return f"{self._space}:{self._prefix}{name}"
 
+    def _knows(self, version: str) -> bool:
+        try:
+            self._client.get(self.full_name(".probe"), at=version)
+        except NotFound:
+            return True
+        except StaleBase as error:
+            return not error.details.get("unknown")
+        return True
+
     def _name(self, doc: str) -> str:
         return doc.removeprefix(f"{self._space}:").removeprefix(self._prefix)
 
     def _send(self, outgoing: Outgoing, value: Any) -> None:
-        if outgoing.seq > self._seq:
-            params = {"base": outgoing.base, "type": outgoing.type, "seq": outgoing.seq}
-            try:
-                self._client.call("put", doc=self.full_name(outgoing.name), value=value, **params)
-            except DaemonUnreachable:
-                raise
-            except CrdtdError:
-                with self._state.transaction():
-                    self._state.set("outgoing", None)
-                raise
-            self._seq = outgoing.seq
+        doc = self.full_name(outgoing.name)
+        params = {"base": outgoing.base, "type": outgoing.type, "seq": outgoing.seq}
+        try:  # the daemon acknowledges a repeated seq without applying it again
+            version = self._client.call("put", doc=doc, value=value, **params)["version"]
+        except DaemonUnreachable:
+            raise
+        except CrdtdError:
+            with self._state.transaction():
+                self._state.set("outgoing", None)
+            raise
+        self._seq = max(self._seq, outgoing.seq)
         with self._state.transaction():
             self._state.save(outgoing.name, outgoing.record)
+            self._state.set("version", version)
             self._state.set("outgoing", None)

@@ -206,19 +206,19 @@ class Reconciler:
     # From the document to the file.
 
     def _pull(self, record: Record, data: bytes, document: Document) -> None:
-        newest = record.snapshots[-1]
+        newest, conflicts = record.snapshots[-1], self._documents.conflicts(self._name)
+        if len(conflicts) > record.conflicts:
+            self._tell("was also changed elsewhere. `crdtd conflicts` shows the values that lost.")
+        noted, record.conflicts = record.conflicts, len(conflicts)
         if document.key == newest.key:
-            if record.foreign or newest.version is None:
+            if record.foreign or newest.version is None or noted != record.conflicts:
                 record.foreign, newest.version = False, document.version
                 self._save(record)
             return
         rendered = self._format.render(document.value, data)
-        conflicts = self._documents.conflicts(self._name)
         rivals = [rival for found in conflicts if not found["path"] for rival in found["values"]]
         if record.foreign or any(Content(rival["value"]).key == newest.key for rival in rivals):
             self._keep_aside(data, "gave way to a document that may not come from it")
-        if conflicts:
-            self._tell("was also changed elsewhere. `crdtd conflicts` shows the values that lost.")
         record.foreign = False
         self._write(record, data, rendered, document)
 
@@ -274,9 +274,10 @@ class Reconciler:
     def _remember(self, data: bytes, document: Document) -> None:
         self._save(Record(files.digest(data), [Snapshot(document.key, document.version)]), document)
 
-    def _save(self, record: Record, new: Content | None = None) -> None:
+    def _save(self, record: Record, new: Document | None = None) -> None:
         with self._state.transaction():
             if new:
+                self._state.set("version", new.version)
                 self._state.add_content(self._name, new)
             self._state.save(self._name, record)
 

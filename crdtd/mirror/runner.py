@@ -73,6 +73,7 @@ class Mirror:
         target = self._target
         documents = Documents(client, self._state, target.space, target.prefix)
         documents.watch(lambda name: self._schedule([name]), everything=target.is_folder)
+        documents.check_store()
         documents.resume()
         if isinstance(target, Folder):
             self._claim(target)

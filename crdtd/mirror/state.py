@@ -53,6 +53,7 @@ class Record(msgspec.Struct):
     snapshots: list[Snapshot]
     earlier: Snapshot | None = None  # a second editor may still hold the save before those
     writing: str | None = None  # the digest of the last snapshot, while it may not be in the file
+    conflicts: int = 0  # how many the user has been told of
     foreign: bool = False  # the daemon's store may not be the one that this was mirrored to
 
     def thin(self) -> None:
