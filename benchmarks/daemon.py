@@ -14,6 +14,7 @@ from benchmarks.rpc import Rpc
 COMMAND = str(Path(sys.executable).with_name("crdtd"))
 PORT = 7400
 ANY_PORT = 0
+CHECKPOINT_SECONDS = 2.2  # a daemon checkpoints within this long of its last write
 ESTABLISHED = "01"
 
 

@@ -11,29 +11,21 @@ from benchmarks.rpc import Request, Rpc
 from crdtd.client import Client
 
 SURFACES = ("socket", "client", "cli")
+COMMANDS = {"delete": "rm", "list": "ls"}  # where the name is not the method's
+FILE_PARAMETERS = {"put": "value", "apply": "ops"}
 Sender = Callable[[Request], object]
 
 
-def command_for(request: Request) -> tuple[list[str], bytes] | None:
-    """Return the arguments and input that make this request, if the command line can."""
-    match request:
-        case (_, {"base": _}) | (_, {"at": _}):
-            return None
-        case "get", {"doc": doc, **rest}:
-            return ["get", doc, rest.get("path", "")], b""
-        case "put", {"doc": doc, "value": value}:
-            return ["put", doc, "-"], json.dumps(value).encode()
-        case "apply", {"doc": doc, "ops": ops}:
-            return ["apply", doc, "-"], json.dumps(ops).encode()
-        case "delete", {"doc": doc}:
-            return ["rm", doc], b""
-        case ((("conflicts" | "history") as method), {"doc": doc}):
-            return [method, doc], b""
-        case "list", _:
-            return ["ls"], b""
-        case "status", _:
-            return ["status"], b""
-    return None
+def command_for(request: Request) -> tuple[list[str], bytes]:
+    """Return the arguments and input with which the command line makes this request."""
+    method, params = request
+    arguments = [COMMANDS.get(method, method)]
+    if "doc" in params:
+        arguments.append(params["doc"])
+    arguments += [f"--{option}={params[option]}" for option in ("base", "at") if option in params]
+    if method in FILE_PARAMETERS:
+        return [*arguments, "-"], json.dumps(params[FILE_PARAMETERS[method]]).encode()
+    return arguments, b""
 
 
 class Stage:
@@ -69,9 +61,6 @@ class Stage:
         self.cell.emit(self.surface, meters.timed(action, *args), "s")
 
     def time(self, request: Request) -> None:
-        if self.surface == "cli" and command_for(request) is None:
-            self.rpc.ask(request)  # untimed, so that the feature's checks still hold
-            return
         self.record(self.sender(), request)
 
     def put(self, doc: str, value: object, **params: object) -> str:

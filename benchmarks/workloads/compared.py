@@ -6,6 +6,7 @@ import time
 
 from benchmarks import inputs, meters
 from benchmarks.cell import Cell, Skipped
+from benchmarks.daemon import CHECKPOINT_SECONDS
 from benchmarks.process import DriverProcess
 from benchmarks.workloads.link import Link, last_keys
 
@@ -150,11 +151,12 @@ def reconnect(cell: Cell) -> None:
         raise Skipped("the server needs three open files for each document")
     link = Link.in_sync(cell, [inputs.entries(10) for _ in range(cell.size)])
     for _ in cell.rounds():
+        cell.preparing()
         link.disconnect()
         changed = inputs.rng.sample(link.docs, min(10, cell.size))
         link.quiet()
         wanted = link.store([(doc, inputs.entries(1)) for doc in changed])
-        link.quiet()
+        link.quiet(CHECKPOINT_SECONDS)
         cell.measuring()
         wire, start = approach(cell, link)
         link.reader.call("connect")

@@ -95,8 +95,8 @@ class Link:
         self.reader.call("disconnect")
         self.reader.find_holder()
 
-    def quiet(self) -> float:
-        return meters.quiet([process.pid for process in self.running.values()])
+    def quiet(self, seconds: float = 1) -> float:
+        return meters.quiet([process.pid for process in self.running.values()], seconds)
 
     def deliver(self, wanted: Wanted, *command: object) -> float:
         """Return the seconds from the start of a writer's command until the reader sees it."""

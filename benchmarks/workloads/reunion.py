@@ -1,12 +1,17 @@
 """Two daemons that changed while apart."""
 
+import shutil
+import sqlite3
+import tempfile
 import time
+from contextlib import closing
+from pathlib import Path
 
 from benchmarks import inputs, meters
 from benchmarks.cell import Cell, check
 from benchmarks.daemon import Daemon, hold_at_the_door, let_in
 from benchmarks.rpc import applying
-from benchmarks.workloads.collection import FORGETFUL, settle
+from benchmarks.workloads.collection import FORGETFUL
 
 DIFFERENCES = 10
 
@@ -25,6 +30,18 @@ def write_each(daemon: Daemon, doc: str, content: dict[str, str]) -> None:
     daemon.rpc.pipeline(applying(doc, "add", f"/{key}", value=content[key]) for key in content)
 
 
+def log_is_empty(daemon: Daemon) -> bool:
+    """Look at a copy of the store, since the daemon locks its own."""
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        copy = shutil.copytree(daemon.home / "spaces", Path(folder, "spaces"))
+        [store] = copy.glob("*.db")
+        with closing(sqlite3.connect(store)) as database:
+            try:
+                return database.execute("SELECT count(*) FROM log").fetchone() == (0,)
+            except sqlite3.DatabaseError:  # it was copied in the middle of a write
+                return False
+
+
 def repair(cell: Cell) -> None:
     source, content = Daemon("a", **FORGETFUL).start(), inputs.entries(cell.size)
     source.rpc.call("put", doc="doc", value=content)
@@ -33,7 +50,7 @@ def repair(cell: Cell) -> None:
         other.stop()
         changes = {key: inputs.value() for key in inputs.rng.sample(list(content), DIFFERENCES)}
         write_each(source, "doc", changes)
-        settle(source)  # the log is trimmed meanwhile
+        meters.until(lambda: log_is_empty(source), pause=0.5)
         wire = meters.wire_bytes()
         cell.emit("time", reunite(source, other), "s")
         cell.emit("wire", meters.wire_bytes() - wire, "B")

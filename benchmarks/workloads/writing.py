@@ -5,7 +5,7 @@ import statistics
 
 from benchmarks import inputs, meters
 from benchmarks.cell import Cell, check
-from benchmarks.daemon import PORT, Daemon
+from benchmarks.daemon import CHECKPOINT_SECONDS, PORT, Daemon
 from benchmarks.rpc import applying
 
 KEYS_PER_WRITE = 10  # a round of random writes touches about a tenth of the keys
@@ -24,7 +24,7 @@ def random_writes(cell: Cell) -> None:
         requests = [applying("doc", "add", f"/{key}", value=value) for key, value in writes]
         seconds = meters.timed(daemon.rpc.pipeline, requests)
         cpu = meters.cpu_seconds(daemon.pid)
-        meters.quiet([daemon.pid])
+        meters.quiet([daemon.pid], CHECKPOINT_SECONDS)
         seconds += meters.cpu_seconds(daemon.pid) - cpu  # checkpoints after the last reply
         cell.emit("rate", len(writes) / seconds, "/s")
         content.update(writes)
