@@ -99,6 +99,8 @@ def _clarify(error: json.JSONDecodeError) -> str:
     before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
     if after.startswith(("//", "/*", "#")):
         return "JSON has no comments; remove this one"
+    if after.startswith("```"):
+        return "this is a Markdown fence; keep only the JSON inside it"
     if before.endswith(",") and after.startswith(("]", "}")):
         return "JSON allows no comma after the last item; remove it"
     if error.msg == "Extra data":

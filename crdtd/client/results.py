@@ -22,6 +22,7 @@ class Change(msgspec.Struct):
     # The watch could not resume. For one document, `ops` replaces the whole value.
     # For a prefix, `doc` and `ops` are empty: list the documents again.
     reset: bool = False
+    more: bool = False  # other documents' changes are still to come: do not resume from here
     watch: Any = None
 
 

@@ -18,7 +18,7 @@ from crdtd.client.errors import ConnectionLost, DaemonUnreachable
 from crdtd.client.reply import Reply, Waiter
 from crdtd.client.results import Change, Offsets, Presence
 from crdtd.client.watch import Watch
-from crdtd.errors import CrdtdError, Invalid, StaleBase
+from crdtd.errors import CrdtdError, Invalid
 
 NUMBERED = frozenset({"apply", "put"})
 READS = frozenset(
@@ -65,9 +65,9 @@ class Session:
         return reply
 
     def watch(self, watch: Watch) -> Reply[Watch]:
-        params = watch.request(resume=True)
+        params = watch.request()
         reply: Reply[Watch] = self.request("watch", params)
-        reply.settle = partial(self._watch_started, watch, "since" in params)
+        reply.settle = partial(self._watch_started, watch, params.get("since"))
         reply.unwrap = lambda _: watch
         return reply
 
@@ -198,7 +198,7 @@ class Session:
             self._resume_numbering(hello.raw["seq"])
         waiting, self.unsent = self.unsent, []
         for watch in self._watches:
-            self._reopen(watch, resume=True)
+            self._reopen(watch)
         for params in self._presence.values():
             self._housekeep("presence", params, self.unsent)
         self.unsent += waiting
@@ -207,7 +207,8 @@ class Session:
     def _resume_numbering(self, applied: int) -> None:
         self._applied_seq = applied
         writes = [reply for reply in self.unanswered.values() if reply.method in NUMBERED]
-        if not any(reply.seq for reply in writes):
+        # Writes that never left take fresh numbers: a stale one could pass for a repeat.
+        if not any(reply.sent for reply in writes):
             self._next_seq = applied + 1
             for reply in writes:
                 self._assign_seq(reply)
@@ -216,27 +217,25 @@ class Session:
         if not reply.error:
             self._presence[doc] = reply.params
 
-    def _watch_started(self, watch: Watch, resuming: bool, reply: Reply[Any]) -> None:
+    def _watch_started(self, watch: Watch, since: str | None, reply: Reply[Any]) -> None:
         if not reply.error:
             self._watches.append(watch)
-            self._register(watch, resuming, reply.raw)
+            self._register(watch, since, reply.raw)
 
-    def _reopen(self, watch: Watch, *, resume: bool) -> None:
-        params = wire.encode_params(watch.request(resume=resume))
-        reply = self._housekeep("watch", params, self.unsent)
-        reply.settle = partial(self._watch_reopened, watch, resume)
+    def _reopen(self, watch: Watch) -> None:
+        params = watch.request()
+        reply = self._housekeep("watch", wire.encode_params(params), self.unsent)
+        reply.settle = partial(self._watch_reopened, watch, params.get("since"))
 
-    def _watch_reopened(self, watch: Watch, resuming: bool, reply: Reply[Any]) -> None:
+    def _watch_reopened(self, watch: Watch, since: str | None, reply: Reply[Any]) -> None:
         if not reply.error:
-            self._register(watch, resuming, reply.raw)
-        elif resuming and isinstance(reply.error, StaleBase | Invalid):
-            self._reopen(watch, resume=False)
+            self._register(watch, since, reply.raw)
         elif not isinstance(reply.error, DaemonUnreachable):
             watch.error = reply.error
             self.unwatch(watch)
 
-    def _register(self, watch: Watch, resuming: bool, result: dict[str, Any]) -> None:
-        watch.opened(result, resumed=resuming and "value" not in result)
+    def _register(self, watch: Watch, since: str | None, result: dict[str, Any]) -> None:
+        watch.opened(result, since)
         self._watches_by_id[watch.id] = watch
         if watch.closed:
             self.unwatch(watch)

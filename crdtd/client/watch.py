@@ -43,7 +43,7 @@ class Watch:
         self._params = params
         self._track = track
         self._opened = False
-        self._received = self.version  # ahead of `version` by the changes still queued
+        self._received = self.version  # where to resume; ahead of `version` by what is queued
         self._changes: deque[Change] = deque()
 
     def next(self, timeout: float | None = None) -> Change:
@@ -96,23 +96,23 @@ class Watch:
 
     # The session calls the rest.
 
-    def request(self, *, resume: bool) -> dict[str, Any]:
+    def request(self) -> dict[str, Any]:
         """The parameters that open this watch, from where it stopped or afresh."""
         params = {key: value for key, value in self._params.items() if key != "since"}
-        return params | {"since": self._received} if resume and self._received else params
+        return params | {"since": self._received} if self._received else params
 
-    def opened(self, result: dict[str, Any], *, resumed: bool) -> None:
+    def opened(self, result: dict[str, Any], since: str | None) -> None:
         self.id = result["watch"]
-        if not self._opened:
-            self._opened = True
+        resumed = result["version"] == since and "value" not in result
+        if not resumed and (self._opened or since):
+            self.changed(self._reset(result))
+        elif not self._opened:
             self.value = result.get("value")
             self.exists = result.get("exists", False)
-            self.seq = result.get("seq") or 0
+            self.seq = result["seq"]
             self.conflicts = result.get("conflicts", 0)
-            if not resumed:
-                self.version = self._received = result["version"]
-        elif not resumed:
-            self.changed(self._reset(result))
+            self.version = self._received = result["version"]
+        self._opened = True
 
     def _reset(self, result: dict[str, Any]) -> Change:
         if "doc" not in self._params:
@@ -128,7 +128,7 @@ class Watch:
         )
 
     def changed(self, change: Change) -> None:
-        self._received = change.version
+        self._received = "" if change.more else change.version
         self._changes.append(change)
         if self.on_change:
             self._session.callbacks.append(self._deliver)

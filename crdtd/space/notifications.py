@@ -67,6 +67,8 @@ class Changed(msgspec.Struct, omit_defaults=True):
     conflicts: int
     created: bool = False
     deleted: bool = False
+    more: bool = False
+    """A prefix watcher is being caught up, so `version` is no place to resume from."""
 
 
 @dataclass

@@ -99,6 +99,7 @@ class Watchers:
             insist = recounted or watcher.sink.client.id == entry.client
             patch, seq = made[watcher.path, watcher.unit], watcher.sink.client.seq()
             if message := _message(watcher, doc, patch, version, device, seq, insist):
+                message.more = bool(watcher.behind)
                 self._uncommitted.append((watcher, message))
 
     def release(self) -> None:
@@ -187,6 +188,8 @@ class Watchers:
                 continue
             version = replica.versions.name(state.number)
             if message := _message(watcher, doc, patch, version, device, seq, insist):
+                owed = len(watcher.behind) > 1 or state.number != replica.number
+                message.more = owed and watcher.doc is None
                 watcher.sink.notify("changed", message)
             undone = since is not None and watcher.behind[doc] is None
             del watcher.behind[doc]

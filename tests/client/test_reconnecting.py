@@ -131,3 +131,26 @@ def test_requests_give_up_on_a_daemon_that_stays_away_but_the_client_recovers(da
     eventually(lambda: client.pump() or client.connected)
     client.apply("d", INCREMENT)
     assert client.get("d", "/n") == 1
+
+
+def test_a_prefix_watch_cut_off_while_catching_up_misses_nothing_silently(daemon):
+    watch = daemon.client().watch_prefix()
+    with daemon.client() as writer:  # far more than the daemon buffers for one watcher
+        for n in range(400):
+            writer.pipeline.put(f"d{n}", {"text": "x" * 50_000})
+    seen = set()
+    while not (change := watch.next()).more:
+        seen.add(change.doc)
+    daemon.kill()
+    daemon.start()
+    while not change.reset and len(seen := seen | {change.doc}) < 400:
+        change = watch.next()
+    assert change.reset or len(seen) == 400
+
+
+def test_writes_queued_while_away_follow_what_the_name_did_meanwhile(daemon):
+    client = daemon.client(name="app")
+    daemon.restart()
+    daemon.client(name="app").apply("d", INCREMENT)
+    client.apply("d", INCREMENT)
+    assert client.get("d", "/n") == 2
