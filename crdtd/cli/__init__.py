@@ -1,5 +1,6 @@
 """The `crdtd` command. A command's module is imported only when it is used, to start quickly."""
 
+import contextlib
 import importlib
 import os
 import signal
@@ -95,6 +96,8 @@ def main() -> NoReturn:
             raise
         complain(_describe(error))
         status = EXIT_NOT_FOUND if isinstance(error, NotFound) else EXIT_FAILED
+        with contextlib.suppress(OSError):
+            sys.stdout.close()  # or output that could not be written fails again at exit
     sys.exit(status)
 
 

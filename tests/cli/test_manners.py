@@ -43,6 +43,13 @@ def test_a_closed_pipe_is_quiet(shared, doc):
     assert (done.stdout, done.stderr) == (b"{", b"")
 
 
+def test_output_that_cannot_be_written_is_one_plain_failure(shared):
+    env = shared.env | {"PYTHONUNBUFFERED": ""}
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*COMMAND, "status"], env=env, stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (1, b"crdtd: No space left on device.\n")
+
+
 def test_values_cannot_command_the_terminal(shared, doc):
     hostile = "\x1b]0;title\x07\x9b2J\u202e[red]"
     shared.call("put", doc=doc, value={"x": hostile})
