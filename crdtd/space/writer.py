@@ -83,7 +83,7 @@ class Writer:
         large: bool = False,
     ) -> str:
         """Run one transaction, and return the version after it once that is on disk."""
-        while busy := self._busy.get(doc):
+        while (busy := self._busy.get(doc)) is not None:
             await busy.wait()
         if seq is None or not client.is_repeat(seq, client.seq()):
             try:

@@ -14,8 +14,6 @@ class Inbox:
     def __init__(self) -> None:
         self._waiting: dict[int, deque[Delta]] = {}
         self._bytes = 0
-        self.reached: dict[int, int] = {}
-        """How far the waiting deltas would take each replica."""
         self.dropped = False
         self.forked = 0
         """A replica whose next delta does not follow from what we hold of it."""
@@ -29,11 +27,16 @@ class Inbox:
         while waiting and waiting[-1].header.previous >= header.previous:
             self._bytes -= len(waiting.pop().encoded)  # it is being sent again
         waiting.append(delta)
-        self.reached[header.replica] = header.last
         self._bytes += len(delta.encoded)
 
+    def reach(self, author: int, counter: int) -> int:
+        """Return how far the waiting deltas would take a replica from a counter."""
+        waiting = self._waiting.get(author)
+        # Those that were under way when others were dropped lead nowhere.
+        return waiting[-1].header.last if waiting and waiting[0].header.previous <= counter else 0
+
     def clear(self) -> None:
-        self._waiting, self.reached, self._bytes, self.dropped = {}, {}, 0, True
+        self._waiting, self._bytes, self.dropped = {}, 0, True
 
     def deliver(self, replica: Replica) -> bool:
         """Apply every delta that is ready, in causal order. Returns whether there was any."""
@@ -60,4 +63,4 @@ class Inbox:
             self._bytes -= len(waiting.popleft().encoded)
             if ready:
                 yield delta
-        del self._waiting[author], self.reached[author]
+        del self._waiting[author]

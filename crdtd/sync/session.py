@@ -40,11 +40,12 @@ class Session:
 
     def lacking(self) -> list[Head]:
         """Return the peer's heads that we neither hold nor have waiting."""
-        ours, theirs, waiting = self._replica.context.vector, self.theirs.heads, self.inbox.reached
+        ours, theirs, reach = self._replica.context.vector, self.theirs.heads, self.inbox.reach
         self._ahead = {
             author for author in self._ahead if theirs[author].counter > ours.get(author, 0)
         }
-        return [theirs[a] for a in sorted(self._ahead) if theirs[a].counter > waiting.get(a, 0)]
+        heads = (theirs[author] for author in sorted(self._ahead))
+        return [h for h in heads if h.counter > reach(h.replica, ours.get(h.replica, 0))]
 
     def reconsider(self) -> None:
         """Our state went back, so we may lack again what we had."""
