@@ -10,9 +10,13 @@ from typing import Any
 
 import msgspec
 
-from crdtd.client import Change, Client, Conflict, CrdtdError, DaemonUnreachable, NotFound
-from crdtd.errors import StaleBase
+from crdtd.client import Change, Client, Conflict, DaemonUnreachable, Watch
+from crdtd.diffing import text_edits
+from crdtd.errors import CrdtdError, NotFound, StaleBase, WrongType
 from crdtd.mirror.state import Content, Record, State
+
+LONG_TEXT = 50_000
+MAX_FOLLOWED = 4
 
 
 class Document(Content):
@@ -22,15 +26,12 @@ class Document(Content):
 
 
 class Outgoing(msgspec.Struct):
-    """A put, and the record that holds once it is applied."""
+    """A numbered write, and the record that holds once it is applied."""
 
     name: str
     record: Record
-    seq: int
-    base: str | None
-    type: str | None
-    value: Any  # only if it is not the record's newest snapshot, to store it once
-    merged: bool
+    method: str
+    params: dict[str, Any]
 
 
 class Documents:
@@ -42,12 +43,13 @@ class Documents:
         self._space = space
         self._prefix = prefix
         self._seq: int = client.call("hello", client=f"mirror-{state.id}")["seq"]
+        self._followed: dict[str, Watch] = {}
 
     def check_store(self) -> None:
         """Notice a store that was wiped, replaced or rolled back: what it lacks was not deleted."""
         last_seen = self._state.setting("version")
         foreign = last_seen and not self._knows(last_seen)
-        version = self._client.list(self._prefix, space=self._space, limit=1)["version"]
+        version = self._version()
         with self._state.transaction():
             for name in self._state.names() if foreign else ():
                 if record := self._state.record(name):
@@ -57,13 +59,8 @@ class Documents:
     def resume(self) -> None:
         """Finish a put that was cut short, by a lost connection or by our own full disk."""
         if noted := self._state.setting("outgoing"):
-            outgoing = msgspec.convert(noted, Outgoing)
-            snapshot = outgoing.record.snapshots[-1]
-            value = (
-                outgoing.value if outgoing.merged else self._state.value(outgoing.name, snapshot)
-            )
             try:
-                self._send(outgoing, value)
+                self._send(msgspec.convert(noted, Outgoing))
             except DaemonUnreachable:
                 raise
             except CrdtdError:
@@ -83,10 +80,15 @@ class Documents:
         return [self._name(entry["doc"]) for entry in listing["docs"]]
 
     def read(self, name: str) -> Document | None:
+        followed = self._followed.get(name)
+        if followed and self._version() == followed.version and followed.exists:
+            return Document(followed.value, followed.version)
         try:
             found = self._client.read(self.full_name(name))
         except NotFound:
             return None
+        if not followed and isinstance(found["value"], str) and len(found["value"]) > LONG_TEXT:
+            self._follow(name)
         return Document(found["value"], found["version"])
 
     def conflicts(self, name: str) -> list[Conflict]:
@@ -97,22 +99,23 @@ class Documents:
             self._client.delete(self.full_name(name), base=base)
 
     def put(
-        self,
-        name: str,
-        record: Record,
-        saved: Content,
-        *,
-        base: str | None,
-        type: str | None = None,
-        merged: Content | None = None,
+        self, name: str, record: Record, saved: Content, value: Any, **params: str | None
     ) -> None:
-        """Send a file's content, or what it was `merged` into, and then store `record`."""
-        extra = merged.value if merged else None
-        outgoing = Outgoing(name, record, self._seq + 1, base, type, extra, bool(merged))
-        with self._state.transaction():
-            self._state.add_content(name, saved)
-            self._state.set("outgoing", outgoing)
-        self._send(outgoing, (merged or saved).value)
+        """Put `value`, which is or includes the file's `saved` content, then store `record`."""
+        self._write(name, record, saved, "put", {**params, "value": value})
+
+    def change(self, name: str, record: Record, saved: Content, document: Document) -> None:
+        """Like `put` over `document`. Of a long text, only the edits are sent."""
+        old, new = document.value, saved.value
+        if isinstance(old, str) and isinstance(new, str) and len(old) > LONG_TEXT:
+            ops = [
+                {"op": "splice", "path": "", "at": a, "delete": b - a, "insert": new[c:d]}
+                for a, b, c, d in reversed(text_edits(old, new))
+            ]
+            with contextlib.suppress(WrongType):  # it is a plain string
+                self._write(name, record, saved, "apply", {"ops": ops, "base": document.version})
+                return
+        self.put(name, record, saved, new, base=document.version)
 
     def full_name(self, name: str) -> str:
         return f"{self._space}:{self._prefix}{name}"
@@ -129,18 +132,35 @@ class Documents:
     def _name(self, doc: str) -> str:
         return doc.removeprefix(f"{self._space}:").removeprefix(self._prefix)
 
-    def _send(self, outgoing: Outgoing, value: Any) -> None:
-        doc = self.full_name(outgoing.name)
-        params = {"base": outgoing.base, "type": outgoing.type, "seq": outgoing.seq}
+    def _version(self) -> str:
+        return self._client.list(self._prefix, space=self._space, limit=1)["version"]
+
+    def _follow(self, name: str) -> None:
+        """Keep a copy current from its notifications, which is far quicker than reading it."""
+        if len(self._followed) == MAX_FOLLOWED:
+            self._followed.pop(next(iter(self._followed))).close()
+        self._followed[name] = self._client.watch(self.full_name(name), on_change=lambda _: None)
+
+    def _write(
+        self, name: str, record: Record, saved: Content, method: str, params: dict[str, Any]
+    ) -> None:
+        params |= {"doc": self.full_name(name), "seq": self._seq + 1}
+        outgoing = Outgoing(name, record, method, params)
+        with self._state.transaction():
+            self._state.add_content(name, saved)
+            self._state.set("outgoing", outgoing)
+        self._send(outgoing)
+
+    def _send(self, outgoing: Outgoing) -> None:
         try:  # the daemon acknowledges a repeated seq without applying it again
-            version = self._client.call("put", doc=doc, value=value, **params)["version"]
+            version = self._client.call(outgoing.method, **outgoing.params)["version"]
         except DaemonUnreachable:
             raise
         except CrdtdError:
             with self._state.transaction():
                 self._state.set("outgoing", None)
             raise
-        self._seq = max(self._seq, outgoing.seq)
+        self._seq = max(self._seq, outgoing.params["seq"])
         with self._state.transaction():
             self._state.save(outgoing.name, outgoing.record)
             self._state.set("version", version)

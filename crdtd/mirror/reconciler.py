@@ -1,11 +1,12 @@
 """Brings one file and its document together: first the file's edits, then the document's."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
-from crdtd.errors import Invalid, NotFound, StaleBase
+from crdtd.errors import StaleBase
 from crdtd.mirror import files
 from crdtd.mirror.documents import Document, Documents
 from crdtd.mirror.errors import Busy, Missing, Paused, Undecided, Unsettled
@@ -125,7 +126,7 @@ class Reconciler:
         saved = Content(self._format.parse(data))
         base, type = (document.version, None) if document else (None, self._format.type)
         record = Record(files.digest(data), [Snapshot(saved.key, base)])
-        self._documents.put(self._name, record, saved, base=base, type=type)
+        self._documents.put(self._name, record, saved, saved.value, base=base, type=type)
 
     def _download_over(self, data: bytes | None, document: Document) -> None:
         rendered = self._format.render(document.value, self._if_readable(data))
@@ -158,28 +159,31 @@ class Reconciler:
         if document is None and record.foreign:
             self._sync_missing_document(record, removable=False)
         origin = self._origin(record, data, saved)
-        base = document.version if document and document.key == origin.key else origin.version
-        if base and not record.foreign:
-            record.snapshots = [Snapshot(saved.key, base)]
-            try:
-                self._documents.put(self._name, record, saved, base=base)
-            except (StaleBase, Invalid, NotFound):
-                pass
-            else:
-                return
-        if document is None:
-            self._upload(data, None)
+        if document and document.key == origin.key:
+            record.snapshots = [Snapshot(saved.key, document.version)]
+            self._documents.change(self._name, record, saved, document)
             return
-        # The daemon no longer knows the version that this save came from, but we kept its content.
+        if origin.version and not record.foreign:
+            record.snapshots = [Snapshot(saved.key, origin.version)]
+            with contextlib.suppress(StaleBase):
+                self._documents.put(self._name, record, saved, saved.value, base=origin.version)
+                return
+        if document:
+            self._merge(record, data, saved, origin, document)
+        else:
+            self._upload(data, None)
+
+    def _merge(
+        self, record: Record, data: bytes, saved: Content, origin: Snapshot, document: Document
+    ) -> None:
+        """The daemon no longer has the version that this save came from, but we kept it."""
         merged, overruled = self._format.merge(self._value(origin), saved.value, document.value)
         if overruled:
             self._keep_aside(
                 self._format.render(document.value, data), "was also changed elsewhere"
             )
         record.snapshots = [Snapshot(saved.key, None)]
-        self._documents.put(
-            self._name, record, saved, base=document.version, merged=Content(merged)
-        )
+        self._documents.put(self._name, record, saved, merged, base=document.version)
 
     def _origin(self, record: Record, data: bytes, saved: Content) -> Snapshot:
         """Find what the save was made from, and keep a copy of whatever it may erase unseen."""

@@ -182,3 +182,35 @@ def test_a_mirror_runs_only_once_and_rests_when_nothing_changes(daemon, mirror, 
     assert traces() == before
     assert running.log.count("\n") == 1
     running.stop()
+
+
+def test_a_small_change_to_a_long_text_sends_little(pair, mirror, note, tmp_path):
+    laptop, desktop = pair
+    text = "".join(f"Line {number} of a long 🐋 story.\n" for number in range(10_000))
+    note.write_text(text)
+    other = tmp_path / "other.md"
+    mirror(laptop, "note", note)
+    mirror(desktop, "note", other)
+    holds(other, text)
+
+    def sent():
+        return laptop.call("status")["peers"][0]["bytes_sent"]
+
+    for number, (source, copy) in enumerate([(note, other), (other, note), (note, other)]):
+        before = sent()
+        text = text.replace(f"Line {number} of", "A page of").replace(f"Line 900{number} ", "")
+        source.write_text(text)
+        holds(copy, text)
+        assert sent() - before < 2000
+
+
+def test_a_readers_edit_stays_in_its_file(cluster, note):
+    author, reader = cluster.start(), cluster.start()
+    author.client().put("note", TEXT, type="text")
+    author.pair(reader, role="reader")
+    cluster.settle()
+    once(reader, "note", note)
+    note.write_text(OURS)
+    assert "may not write" in once(reader, "note", note, status=1)
+    once(reader, "note", note, "--keep", "doc")
+    assert (note.read_text(), displaced(note)) == (TEXT, [OURS])

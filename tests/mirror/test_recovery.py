@@ -109,3 +109,12 @@ def test_state_from_a_newer_version_is_refused_untouched(daemon, note):
     before = path.read_bytes()
     assert "newer crdtd" in once(daemon, "note", note, status=1)
     assert path.read_bytes() == before
+
+
+def test_joining_a_space_under_a_running_mirror_deletes_no_file(cluster, mirror, note):
+    inviter, joiner = cluster.start(), cluster.start()
+    running = mirror(joiner, "notes", note.parent)
+    inviter.pair(joiner, merge=True)
+    note.write_text("one\n\ntwo\n\nthree\n")
+    stores(inviter, "notes/note.md", "one\n\ntwo\n\nthree\n")
+    assert displaced(note) == [] and running.process.poll() is None
