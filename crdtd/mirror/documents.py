@@ -47,14 +47,22 @@ class Documents:
 
     def check_store(self) -> None:
         """Notice a store that was wiped, replaced or rolled back: what it lacks was not deleted."""
-        last_seen = self._state.setting("version")
-        foreign = last_seen and not self._knows(last_seen)
-        version = self._version()
+        foreign, version = self.store_is_foreign(), self._version()
         with self._state.transaction():
             for name in self._state.names() if foreign else ():
                 if record := self._state.record(name):
                     self._state.save(name, msgspec.structs.replace(record, foreign=True))
             self._state.set("version", version)
+
+    def store_is_foreign(self) -> bool:
+        """Is the last version that we saw one that this store never gave?"""
+        self._version()  # raises if the space itself is gone
+        try:
+            with contextlib.suppress(NotFound):
+                self._client.get(self.full_name(".probe"), at=self._state.setting("version"))
+        except StaleBase as error:
+            return bool(error.details.get("unknown"))
+        return False
 
     def resume(self) -> None:
         """Finish a put that was cut short, by a lost connection or by our own full disk."""
@@ -119,15 +127,6 @@ class Documents:
 
     def full_name(self, name: str) -> str:
         return f"{self._space}:{self._prefix}{name}"
-
-    def _knows(self, version: str) -> bool:
-        try:
-            self._client.get(self.full_name(".probe"), at=version)
-        except NotFound:
-            return True
-        except StaleBase as error:
-            return not error.details.get("unknown")
-        return True
 
     def _name(self, doc: str) -> str:
         return doc.removeprefix(f"{self._space}:").removeprefix(self._prefix)

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import errno
 import fcntl
+import glob
 import hashlib
 import itertools
 import os
@@ -110,6 +111,10 @@ def move_aside(source: Path, beside: Path) -> Path:
 
 
 def write_aside(data: bytes, beside: Path) -> Path:
+    """Keep `data` in a file of its own. An attempt that is retried makes no second copy."""
+    for copy in beside.parent.glob(f"{glob.escape(_copy_prefix(beside))}*"):
+        if _holds(copy, data):
+            return copy
     aside = _free_path_beside(beside)
     _write_new(aside, data, like=beside)
     _sync_folder(aside)
@@ -123,9 +128,13 @@ def _holds(path: Path, expected: bytes) -> bool:
         return False
 
 
-def _free_path_beside(path: Path) -> Path:
+def _copy_prefix(path: Path) -> str:
     name = os.fsencode(path.name)[:200].decode(errors="ignore")  # leaves room for the suffix
-    stem = f"{name}.displaced-{time.strftime('%Y%m%d-%H%M%S')}"
+    return f"{name}.displaced-"
+
+
+def _free_path_beside(path: Path) -> Path:
+    stem = _copy_prefix(path) + time.strftime("%Y%m%d-%H%M%S")
     names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     return next(aside for aside in map(path.with_name, names) if not os.path.lexists(aside))
 

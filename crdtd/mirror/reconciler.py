@@ -98,7 +98,7 @@ class Reconciler:
             self._forget()
 
     def _sync_missing_document(self, record: Record, removable: bool) -> None:
-        if record.foreign or not removable:
+        if record.foreign or not removable or self._documents.store_is_foreign():
             raise Paused("has lost its document. Run with --keep file to create it again.")
         # Out of any editor's way first, so that a save at this very moment is not removed with it.
         aside = files.move_aside(self._path, self._path)

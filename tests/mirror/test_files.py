@@ -69,3 +69,8 @@ def test_creating_a_file_never_replaces_one(path):
     with pytest.raises(Busy):
         files.create(path, b"remote")
     assert [file.read_bytes() for file in path.parent.iterdir()] == [b"old"]
+
+
+def test_each_displaced_content_gets_one_copy(path):
+    first, second, again = (files.write_aside(data, path) for data in (b"1", b"2", b"1"))
+    assert (first.read_bytes(), second.read_bytes(), again) == (b"1", b"2", first)

@@ -111,10 +111,18 @@ def test_state_from_a_newer_version_is_refused_untouched(daemon, note):
     assert path.read_bytes() == before
 
 
-def test_joining_a_space_under_a_running_mirror_deletes_no_file(cluster, mirror, note):
+def test_a_running_mirror_follows_its_documents_into_a_joined_space(cluster, mirror, note):
     inviter, joiner = cluster.start(), cluster.start()
     running = mirror(joiner, "notes", note.parent)
     inviter.pair(joiner, merge=True)
     note.write_text("one\n\ntwo\n\nthree\n")
     stores(inviter, "notes/note.md", "one\n\ntwo\n\nthree\n")
     assert displaced(note) == [] and running.process.poll() is None
+
+
+def test_leaving_the_space_stops_the_mirror_and_deletes_no_file(daemon, mirror, note):
+    daemon.cli("space", "create", "work")
+    running = mirror(daemon, "work:", note.parent)
+    daemon.cli("space", "leave", "work", "--force")
+    assert running.process.wait(30) == 3
+    assert note.read_text() == "one\n\ntwo\n"
