@@ -184,6 +184,7 @@ class Replica:
                     self.record(delta, client, basis)
                 continue
             document = self.document(doc)
+            document.settle()  # or moves from before the watch began would count as news
             document.before = before = Before()
             for delta in group:
                 document.apply(delta)

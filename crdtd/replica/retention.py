@@ -41,5 +41,7 @@ def expire(replica: Replica, retention: Retention) -> tuple[bool, float]:
 def garbage(replica: Replica) -> list[bytes]:
     """Return the pages that no snapshot or reader leads to. No tree may be in the making."""
     stored = replica.pages.hashes()
-    roots = {snapshot.root for snapshot in replica.log.snapshots()} | replica.pages.pinned()
-    return sorted(stored - replica.pages.reachable(roots & stored))
+    kept = replica.pages.reachable(snapshot.root for snapshot in replica.log.snapshots())
+    # A pinned tree may have gaps: a repair's, under way or cut off, or one that was not saved.
+    kept |= replica.pages.reachable(replica.pages.pinned() - kept, among=stored)
+    return sorted(stored - kept)

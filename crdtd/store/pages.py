@@ -99,12 +99,13 @@ class Pages:
     def discard_unsaved(self) -> None:
         self._unsaved = {}
 
-    def reachable(self, roots: Iterable[bytes]) -> set[bytes]:
-        """Return the hashes of these trees' pages, reading only their branches."""
+    def reachable(self, roots: Iterable[bytes], among: set[bytes] | None = None) -> set[bytes]:
+        """Return the hashes of these trees' pages, reading only their branches `among` some."""
         found = set(filter(None, roots))
         pending = list(found)
         while pending:
-            if (page := self.read(pending.pop())).level:
+            digest = pending.pop()
+            if (among is None or digest in among) and (page := self.read(digest)).level:
                 children = set(page.values[0]) - found
                 found |= children
                 if page.level > 1:

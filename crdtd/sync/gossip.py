@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from crdtd.errors import StorageError
 from crdtd.lattice.context import Context
 from crdtd.lattice.encoding import Malformed
 from crdtd.lattice.facts import covers
@@ -76,8 +77,12 @@ class Gossip:
     def close(self, session: Session) -> None:
         if self._pacing.pop(session, None):
             self.board.close(session.feed)
-            if session.fetch:
-                self._fetch_cut_at = self._clock()
+            self._cut_fetch(session)
+
+    def _cut_fetch(self, session: Session) -> None:
+        """A fetch that failed at its last page would look complete, and be joined."""
+        if session.fetch:
+            session.fetch, self._fetch_cut_at = None, self._clock()
 
     def receive(self, session: Session, encoded: list[bytes]) -> None:
         """Handle a neighbour's messages; then commit. Raises `PeerError` or `StorageError`."""
@@ -91,7 +96,11 @@ class Gossip:
                 session.receive(messages.decode(data), **roles)
         except Malformed as error:
             session.inbox.clear()
+            self._cut_fetch(session)
             raise PeerError(f"sent a bad message: {error}") from error
+        except StorageError:
+            self._cut_fetch(session)
+            raise
         except Forked as fork:
             self._raise_alarm(session, fork.replica)
         if session.greeted:

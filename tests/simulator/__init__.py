@@ -1,0 +1,1 @@
+"""Real spaces under a virtual clock, network and disk. See docs/simulator.md."""

@@ -1,0 +1,65 @@
+"""What any context should read as, worked out with no store, protocol, cache or collection."""
+
+from typing import NamedTuple
+
+from crdtd.document import reading
+from crdtd.document.document import Document
+from crdtd.lattice.cells import Cells
+from crdtd.lattice.delta import Header
+from crdtd.lattice.facts import apply_edit, covers
+from tests.histories import exact
+
+
+class _NothingStored:
+    def get(self, section, key):
+        return ()
+
+    def scan(self, section):
+        return iter(())
+
+    notable = scan
+
+
+class _Write(NamedTuple):
+    header: Header
+    saw: dict
+    edits: dict
+
+
+class Journal:
+    """Every transaction that any device made, in the order of making, which is a causal one."""
+
+    def __init__(self):
+        self.writes = []
+        self._values = {}
+
+    def record(self, header, saw, edits):
+        self.writes.append(_Write(header, dict(saw), edits))
+
+    def check_whole_and_causal(self, vector):
+        ends = {}
+        for header, saw, _ in self.writes:
+            if header.last <= vector.get(header.replica, 0):
+                ends[header.replica] = header.last
+                assert covers(vector, saw), "a write came before one that its author had seen"
+        assert ends == vector, "a context ends inside a transaction"
+
+    def value(self, doc, vector, path=()):
+        """Return the exact form of what is at a path, or of null if nothing is."""
+        included = tuple(
+            index
+            for index, (header, _, _) in enumerate(self.writes)
+            if header.doc == doc and header.changes and header.last <= vector.get(header.replica, 0)
+        )
+        if (key := (doc, included, path)) not in self._values:
+            value = reading.get_or_missing(Document(self._replay(doc, included)), path)
+            self._values[key] = exact(None if value is reading.MISSING else value)
+        return self._values[key]
+
+    def _replay(self, doc, included):
+        cells = Cells(doc, _NothingStored(), {})
+        for index in included:
+            for section, changed in self.writes[index].edits.items():
+                for key, edit in changed.items():
+                    cells.put(section, key, apply_edit(section, cells.get(section, key), edit))
+        return cells

@@ -1,0 +1,123 @@
+"""The devices of one run, the network between them, and what they have promised to apps."""
+
+import itertools
+from collections import Counter
+from random import Random
+from zlib import crc32
+
+import trio
+from trio.testing import MockClock
+
+from crdtd.lattice.facts import covers
+from tests.simulator import ledger, network, seams
+from tests.simulator.device import Device
+from tests.simulator.journal import Journal
+
+
+class World:
+    def __init__(self, seed, verbose=False):
+        self.seed = seed
+        self.rng = Random(seed)
+        self.knobs = {}
+        self.retention = {"history": 30 * 86_400, "base_window": 86_400}
+        self.window = 1 << 20
+        """Bytes in flight at which a sender has to wait."""
+        self.latencies = [0.001]
+        self.docs = [ledger.DOC, "one", "two"]
+        self.devices = []
+        self.roles = {}
+        self.apart_until = {}
+        self.journal = Journal()
+        self.ledger = ledger.Ledger(self.rng)
+        self.watchers = []
+        self.unanswered = {}
+        self.promises = []
+        """Contexts that apps saw acknowledged or shown, each with its receipt if it has one."""
+        self.seen = Counter()
+        self.serials = itertools.count(1)
+        self.fingerprint = 0
+        """Of all that has happened, to show that a seed replays exactly."""
+        self._verbose = verbose
+        self._failures = []
+
+    def run(self, story):
+        """Run `await story(world)`, and raise the first failure of any task."""
+
+        async def main():
+            async with trio.open_nursery() as self.nursery:
+                try:
+                    await story(self)
+                except Exception as error:
+                    self.fail(error)
+                self._stop()
+
+        with seams.installed(self.seed, self.knobs):
+            trio.run(main, clock=MockClock(autojump_threshold=0))
+        if self._failures:
+            raise self._failures[0]
+
+    def fail(self, error):
+        self._failures.append(error)
+        self.note(None, f"FAILS: {error}")
+        self._stop()
+
+    def _stop(self):
+        for process in self.processes():
+            process.alive = False
+        self.nursery.cancel_scope.cancel()
+
+    def note(self, device, event):
+        line = f"{trio.current_time():9.3f} {device.name if device else '':6} {event}"
+        self.fingerprint = crc32(line.encode(), self.fingerprint)
+        if self._verbose:
+            print(line)
+
+    def count_traffic(self, size, checksum):
+        self.seen["bytes sent"] += size
+        self.fingerprint = crc32(checksum.to_bytes(4), self.fingerprint)
+
+    def latency(self):
+        return self.rng.choice(self.latencies)
+
+    def add_device(self, role, identity=None):
+        identity = identity or f"d{len(self.devices)}"
+        self.roles[identity] = role
+        self.devices.append(device := Device(self, identity))
+        return device
+
+    def processes(self):
+        return [device.process for device in self.devices if device.process]
+
+    def ends(self):
+        return [end for process in self.processes() for end in process.ends]
+
+    def writes(self, device):
+        return self.roles.get(device.id) in ("admin", "writer")
+
+    def connect(self, first, second):
+        is_apart = trio.current_time() < self.apart_until.get(frozenset((first, second)), 0)
+        are_members = first.id in second.roles and second.id in first.roles
+        up = first.process and second.process
+        if up and are_members and first.id != second.id and not is_apart:
+            network.connect(first.process, second.process)
+
+    def spread_roster(self, device):
+        device.hear_roster()
+        for end in list(device.process.ends) if device.process else ():
+            if not {device.id, end.other.process.device_id} <= device.roles.keys():
+                end.close()
+
+    def promise(self, process, vector, receipt=None):
+        if self.writes(process.device):
+            self.promises.append((vector, receipt))
+
+    @property
+    def rewinds(self):
+        return sum(device.rewinds for device in self.devices)
+
+    def release_promises(self):
+        """A restore or a revocation gives up the writes that no remaining writer has on disk."""
+        held = Counter()
+        for device in filter(self.writes, self.devices):
+            held |= Counter(device.on_disk()[1])
+        self.promises = [promise for promise in self.promises if covers(held, promise[0])]
