@@ -17,6 +17,7 @@ from crdtd.net.addresses import Address
 from crdtd.net.listener import listen
 from crdtd.node import Node, logs, metrics
 from crdtd.node.folder import Folder
+from crdtd.node.problems import first_in
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +31,7 @@ def run(config: Config) -> None:
     try:
         trio.run(_serve, config)
     except* CrdtdError as refusals:
-        refusal: BaseException = refusals
-        while isinstance(refusal, BaseExceptionGroup):
-            refusal = refusal.exceptions[0]
-        raise refusal from None
+        raise first_in(refusals) from None
 
 
 async def _serve(config: Config) -> None:

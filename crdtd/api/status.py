@@ -13,6 +13,7 @@ from crdtd.node import Node
 from crdtd.node.doctor import Finding, examine
 from crdtd.node.memberships import DEFAULT_SPACE
 from crdtd.node.status import Status, status
+from crdtd.space import Space
 
 
 class WaitParams(Params):
@@ -37,15 +38,31 @@ async def wait(connection: Connection, params: WaitParams) -> Empty:
     """Return once this device and its peers each have on disk what the other had at the call."""
     node = connection.node
     aliases = _shared_spaces(node) if params.space is None else [params.space]
-    stores = [node.space(alias) for alias in aliases]
     with trio.move_on_after(math.inf if params.timeout is None else params.timeout):
-        for store in stores:
-            await store.wait(params.peers)
+        for alias in aliases:
+            await _wait_in(node, alias, params.peers)
         return Empty()
     raise Timeout(
         f"The peers did not confirm within {params.timeout:g} s. The changes are safe on this "
         "device and sync goes on; `crdtd status` shows who is offline or behind."
     )
+
+
+async def _wait_in(node: Node, alias: str, peers: int | None) -> None:
+    """Start again if the name passes to another space meanwhile, as it does in a join."""
+
+    async def until_replaced(store: Space, scope: trio.CancelScope) -> None:
+        while node.spaces().get(alias) is store:
+            await node.network.changed.wait()
+        scope.cancel()
+
+    while True:
+        store = node.space(alias)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(until_replaced, store, nursery.cancel_scope)
+            await store.wait(peers)
+            nursery.cancel_scope.cancel()
+            return
 
 
 def _shared_spaces(node: Node) -> list[str]:

@@ -1,16 +1,17 @@
 """The status in Prometheus's text format, over the least HTTP that a scraper needs."""
 
+import logging
 import socket
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 
 import trio
 
-from crdtd.errors import CrdtdError
 from crdtd.net.addresses import Address
 from crdtd.net.listener import Lobby, accept_forever
 from crdtd.node import Node
 from crdtd.node.status import PeerStatus, Status, status
+
+log = logging.getLogger(__name__)
 
 _MAX_REQUEST_BYTES = 16384
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
@@ -55,13 +56,14 @@ async def serve(listener: socket.socket, node: Node) -> None:
     lobby = Lobby()
 
     async def answer(sock: socket.socket, address: Address) -> None:
-        with (
-            sock,
-            lobby.stay(address.host),
-            suppress(OSError, trio.BrokenResourceError, CrdtdError),
-        ):
-            async with trio.SocketStream(trio.socket.from_stdlib_socket(sock)) as stream:
-                await stream.send_all(await _response(await _request(stream), node))
+        try:
+            with sock, lobby.stay(address.host):
+                async with trio.SocketStream(trio.socket.from_stdlib_socket(sock)) as stream:
+                    await stream.send_all(await _response(await _request(stream), node))
+        except (OSError, trio.BrokenResourceError):
+            pass
+        except Exception:
+            log.exception("A bug ended a request for metrics.")
 
     await accept_forever(listener, answer)
 

@@ -223,7 +223,7 @@ class Network:
         session = Session(wire, self.memberships, self._reconsider)
         name, our_run = self.memberships.config.name, self._run
         await session.greet(Hello(PROTOCOL, name, self.address.port, int(time.time()), our_run))
-        address = wire.address if wire.dialled else Address(wire.address.host, session.hello.port)
+        address = session.address
         if our_run != self._run:
             return None  # we slept or changed keys meanwhile
         if wire.device == self._device:
@@ -260,6 +260,8 @@ class Network:
             self.peers.remove(session)
             if session.ever_shared:
                 self.contacts.saw(session.device)
+        for survivor in self.peers.sharing(session.device)[:1]:  # a twin may have been noted last
+            self.contacts.remember(survivor.device, survivor.address, survivor.hello.name)
         if problem and not self.peers.reached(session.device):
             self.routes.failed(session.device, problem)
             if session.ever_shared:

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import trio
 
+from crdtd.errors import StorageError
 from crdtd.net.addresses import Address
 from crdtd.net.messages import ProtocolMismatch
 from crdtd.sync import PeerError
 from crdtd.trust.encoding import Rejected
 
 # What a peer or the network can cause. Anything else is a bug of ours.
-EXPECTED = (OSError, Rejected, PeerError, trio.ClosedResourceError)
+EXPECTED = (OSError, Rejected, PeerError, StorageError, trio.ClosedResourceError)
 
 
 class Problem(NamedTuple):
@@ -21,14 +22,19 @@ class Problem(NamedTuple):
     message: str
 
 
+def first_in(error: BaseException) -> BaseException:
+    """Look through the groups in which trio wraps an exception."""
+    return first_in(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def diagnose(error: BaseException, address: Address) -> Problem:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    match error:
+    match error := first_in(error):
         case ProtocolMismatch():
             return Problem("protocol", f"{address} speaks {error}. Upgrade the older crdtd.")
         case Rejected() | PeerError():
-            return Problem("misbehaved", f"{address} was cut off: {error}.")
+            return Problem("misbehaved", f"{address} was cut off ({error}).")
+        case StorageError():
+            return Problem("storage", f"This device cannot serve {address}. {error}")
         case ssl.SSLError() if "ALERT" in (error.reason or ""):
             return not_shared(address)
         case ssl.SSLError():

@@ -79,6 +79,10 @@ class Session:
             payload = await self.wire.receive_payload()
             check_protocol(payload)
             self.hello: Hello = decode(payload, Hello)
+            wire = self.wire
+            self.address = (
+                wire.address if wire.dialled else wire.address._replace(port=self.hello.port)
+            )
             self.clock_skew = self.hello.clock - hello.clock
             return
         raise TimeoutError("no hello")

@@ -8,6 +8,7 @@ import trio
 from crdtd.errors import Invalid, ReadOnly
 from crdtd.net.messages import MAX_SPACES
 from crdtd.node.memberships import Membership, Memberships
+from crdtd.space import Space
 from crdtd.trust.identity import Identity
 from crdtd.trust.roster import Roster
 
@@ -81,12 +82,18 @@ async def install(memberships: Memberships, new: Membership, *, merge: bool) -> 
         # Reopening sends its watchers to the new space, and no write can reach it by the old name.
         await memberships.close(old.id)
         old_store = await memberships.open(old.roster)
-        if (await old_store.summary()).docs == 0 and not memberships.fellows(renamed[0]):
+        if await _is_empty(old_store) and not memberships.fellows(renamed[0]):
             await _drop(memberships, old.id)
             return None
         if merge:
             await store.absorb(old_store)  # what was written during the first pass
     return renamed[0].alias
+
+
+async def _is_empty(store: Space) -> bool:
+    """A store that cannot be read also counts no documents, and must not pass for empty."""
+    summary = await store.summary()
+    return not summary.docs and not summary.alarms
 
 
 async def _drop(memberships: Memberships, space: str) -> None:
@@ -117,7 +124,7 @@ async def leave(memberships: Memberships, alias: str, *, force: bool) -> None:
 
 async def _check_nothing_is_lost(memberships: Memberships, membership: Membership) -> None:
     store, roles = memberships.store(membership), membership.roster.roles()
-    docs = (await store.summary()).docs
+    empty = await _is_empty(store)
     fellows = memberships.fellows(membership)
     role = roles.get(memberships.device)
     if role == "admin" and fellows and all(roles[fellow] != "admin" for fellow in fellows):
@@ -126,7 +133,7 @@ async def _check_nothing_is_lost(memberships: Memberships, membership: Membershi
             "`crdtd invite --role admin`, or leave with --force."
         )
     keepers = [fellow for fellow in fellows if roles[fellow] != "reader"]
-    if docs and role != "reader" and all(store.behind(keeper) for keeper in keepers):
+    if not empty and role != "reader" and all(store.behind(keeper) for keeper in keepers):
         raise Invalid(
             f"{membership.alias!r} holds changes that no other writer is known to have, and "
             "leaving deletes them. Run `crdtd wait` first, or leave with --force."

@@ -83,5 +83,4 @@ class Channel:
 
     @property
     def wanted_pages(self) -> int:
-        fetch = self.session.fetch
-        return fetch.received + fetch.outstanding if fetch else 0
+        return self.session.fetch.outstanding if self.session.fetch else 0

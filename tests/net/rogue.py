@@ -8,6 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from crdtd.net import frames, messages, tls
+from crdtd.sync import messages as sync
 from crdtd.trust.encoding import decode, encode
 from crdtd.trust.entries import Entry
 from crdtd.trust.identity import Identity
@@ -47,6 +48,12 @@ class Rogue:
         defaults = {"protocol": 1, "name": "rogue", "port": 1, "clock": 0, "run": b"rogue"}
         self.send(messages.Hello(**defaults | fields))
 
+    def join(self, roster):
+        """Open the space as a device that holds nothing. The daemon's first channel is 1."""
+        self.hello()
+        self.send(messages.Offer(roster.space, roster.hash, 1))
+        self.send_frames(1, [sync.encode(sync.Progress([]))])
+
     def send(self, *sent):
         self.send_frames(frames.CONTROL, map(encode, sent))
 
@@ -65,6 +72,13 @@ class Rogue:
             if isinstance(self.heard[-1], kind):
                 return self.heard[-1]
         return None
+
+    def until_data(self, kind):
+        while True:
+            channel, payloads = self._next()
+            for message in map(sync.decode, payloads if channel != frames.CONTROL else []):
+                if isinstance(message, kind):
+                    return message
 
     def until_cut_off(self):
         self.until(())

@@ -1,3 +1,4 @@
+import itertools
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -139,3 +140,30 @@ def test_bad_requests_name_the_remedy_and_change_nothing(daemon):
         with pytest.raises(error, match=remedy):
             daemon.call(method, **params)
     assert spaces(daemon) == {"personal": "admin", "work": "admin"}
+
+
+def test_a_wait_follows_the_name_through_a_join(strangers):
+    a, b = strangers
+    client = b.client()
+    waiting = client.pipeline.call("wait")
+    client.call("status")  # so the wait has begun
+    a.pair(b)
+    assert waiting.result(60) == {}
+
+
+def test_no_write_is_lost_while_a_space_is_replaced(daemon):
+    def rotate():
+        for _ in range(5):
+            daemon.call("space.rotate", name="personal")
+
+    written = set()
+    with ThreadPoolExecutor(1) as pool:
+        rotating = pool.submit(rotate)
+        for key in map(str, itertools.count()):
+            write(daemon, key)
+            written.add(key)
+            daemon.call("status")
+            if rotating.done():
+                break
+        rotating.result()
+    assert read(daemon).keys() >= written

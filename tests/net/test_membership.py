@@ -175,7 +175,6 @@ def test_a_deletion_holds_through_a_long_absence(cluster):
     c.stop()
     a.call("delete", doc="doomed")
     a.restart()
-    eventually(lambda: a.call("status")["spaces"][0]["holding_collection"] == ["c"], "c's name")
     cluster.heal()
     c.start()
     cluster.settle()

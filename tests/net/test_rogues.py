@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 from crdtd.net import messages
 from crdtd.net.listener import MAX_STRANGERS
+from crdtd.sync import messages as sync
 from crdtd.testing import eventually
 from crdtd.trust.entries import Grant, sign
 from crdtd.trust.identity import Identity
@@ -15,6 +16,36 @@ from tests.net.rogue import Rogue, identity_of, roster_of
 
 def entries(roster):
     return messages.Entries(roster.space, list(roster.entries.values()))
+
+
+def forged_deltas(cluster):
+    """A valid change, as a writer's daemon sends it. Any writer may relay it; nobody else may."""
+    author, witness = cluster.paired(2)
+    witness.stop()
+    roster = roster_of(author)
+    with Rogue(author, witness) as rogue:
+        rogue.join(roster)
+        rogue.send(messages.Ping())
+        rogue.until(messages.Pong)
+        write(author, "forged")
+        return rogue.until_data(sync.Deltas)
+
+
+def test_only_a_writers_data_is_taken(cluster, daemon):
+    deltas = sync.encode(forged_deltas(cluster))
+    devices = {role: cluster.start(role) for role in ("reader", "revoked", "writer")}
+    for role, device in devices.items():
+        daemon.pair(device, role="reader" if role == "reader" else "writer")
+        device.stop()
+    daemon.call("revoke", device="revoked")
+
+    for role, device in devices.items():
+        with Rogue(daemon, device) as rogue:
+            rogue.join(roster_of(device))
+            rogue.send_frames(1, [deltas])
+            rogue.send(messages.Ping())
+            rogue.until(messages.Pong)
+        assert read(daemon) == ({"forged": True} if role == "writer" else {}), role
 
 
 def test_a_writer_cannot_grant(strangers):
