@@ -1,5 +1,7 @@
 """Presence: what a client shows to a document's watchers on every device, and never stores."""
 
+from typing import Any
+
 import msgspec
 
 from crdtd.space.notifications import Watcher
@@ -14,7 +16,7 @@ class Shown(msgspec.Struct):
     doc: str
     device: str
     client: str
-    value: object
+    value: Any
 
 
 class Presence:
