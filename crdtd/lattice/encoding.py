@@ -1,6 +1,7 @@
 """CBOR and zstd, as the store and the wire use them. Decoding trusts nothing."""
 
 import sys
+from itertools import pairwise
 from typing import Any
 
 import cbor2
@@ -12,6 +13,7 @@ else:
     from backports import zstd
 
 MAX_BYTES = 1 << 30
+_OWN_BLOCK_BYTES = 512
 _BIG_INTEGER_TAGS = (2, 3)
 
 
@@ -60,11 +62,16 @@ def decode(data: bytes, shape: Any) -> Any:
 
 
 def compress(*columns: bytes) -> bytes:
-    """Make one frame with a block per column, so that each gets its own symbol table."""
+    """Make one frame, in which each sizeable column has a block with its own symbol table."""
     # Short matches in ids and hashes are chance, and cost more than the letters they replace.
     compressor = zstd.ZstdCompressor(options={zstd.CompressionParameter.min_match: 6})
     compressor.set_pledged_input_size(sum(map(len, columns)))
-    blocks = [compressor.compress(column, compressor.FLUSH_BLOCK) for column in columns[:-1]]
+    blocks = []
+    for column, following in pairwise(columns):
+        apart = len(following) >= _OWN_BLOCK_BYTES
+        blocks.append(
+            compressor.compress(column, compressor.FLUSH_BLOCK if apart else compressor.CONTINUE)
+        )
     return b"".join([*blocks, compressor.compress(columns[-1], compressor.FLUSH_FRAME)])
 
 

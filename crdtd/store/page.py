@@ -9,7 +9,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from itertools import chain, groupby, repeat
 from operator import lt
 from typing import Annotated, Any
 
@@ -18,34 +17,27 @@ from msgspec import Meta
 from crdtd.lattice import encoding, slots, validation
 from crdtd.lattice.encoding import Malformed
 from crdtd.lattice.facts import Cell, Counter
+from crdtd.lattice.runs import BLOCK_BITS
 from crdtd.lattice.slots import Slot
 from crdtd.lattice.types import register
+from crdtd.store import columns
 
 Row = tuple[Any, ...]
 MAX_ROWS = 1024
 MAX_LEVEL = 16
-_ARRAY_OF_SIX = b"\x86"
+_CBOR_ARRAY = 0x80  # plus a length below 24
 
 
 def pack(local_section: str, cell: Cell) -> Row:
     if local_section[0] in slots.RUN_TABLES:
-        # Typing keeps counter and offset in step, so their difference repeats and compresses.
-        rows = [
-            (counter - offset, replica, offset, *rest) for counter, replica, offset, *rest in cell
-        ]
-        return 0, 0, tuple(zip(*rows, strict=True))
+        return 0, 0, columns.pack_runs(cell)
     return cell[0] if len(cell) == 1 else (0, 1, cell)
 
 
 def unpack(counter: int, replica: int, payload: Any) -> Cell:
     if counter:
         return ((counter, replica, payload),)
-    if replica:
-        return payload  # type: ignore[no-any-return]
-    return tuple(
-        (base + offset, author, offset, length, data)
-        for base, author, offset, length, data in zip(*payload, strict=True)
-    )
+    return payload if replica else columns.unpack_runs(payload)
 
 
 def unseal(digest: bytes, compressed: bytes) -> bytes:
@@ -53,14 +45,6 @@ def unseal(digest: bytes, compressed: bytes) -> bytes:
     if sha256(plain).digest() != digest:
         raise Malformed("a page does not match its hash")
     return plain
-
-
-def _tally(column: Sequence[Any]) -> list[tuple[Any, int]]:
-    return [(value, len(list(group))) for value, group in groupby(column)]
-
-
-def _expand(tallied: Sequence[tuple[Any, int]]) -> list[Any]:
-    return list(chain.from_iterable(repeat(value, count) for value, count in tallied))
 
 
 @dataclass(slots=True)
@@ -128,11 +112,17 @@ class Page:
     def encode(self) -> tuple[bytes, bytes]:
         """Return the page's hash and its compressed bytes."""
         first, second, *payloads = self.values
-        fields = self.level, _tally(self.sections), self.keys, first, _tally(second)
-        head = _ARRAY_OF_SIX + b"".join(map(encoding.encode, fields))
-        tail = encoding.encode(payloads)
-        self.size = len(head) + len(tail)
-        return sha256(head + tail).digest(), encoding.compress(head, tail)
+        where = self.level, columns.tally(self.sections), *columns.fuse(self.keys)
+        fields = [*where, first, columns.tally(second)]
+        if payloads:
+            rows = list(zip(second, payloads[0], strict=True)) if not all(second) else []
+            runs = [payload for replica, payload in rows if not replica]
+            fields += columns.fuse([p for replica, p in rows if replica] if runs else payloads[0])
+            fields += columns.flatten(runs) if runs else ()
+        encoded = [bytes([_CBOR_ARRAY + len(fields)]), *map(encoding.encode, fields)]
+        plain = b"".join(encoded)
+        self.size = len(plain)
+        return sha256(plain).digest(), encoding.compress(*encoded)
 
     @classmethod
     def decode(cls, digest: bytes, compressed: bytes, *, trusted: bool = True) -> "Page":
@@ -141,8 +131,17 @@ class Page:
         fields = encoding.decode_unchecked(plain)
         if not trusted:
             _check_fields(fields)
-        level, sections, keys, first, second, payloads = fields
-        page = cls(level, _expand(sections), keys, (first, _expand(second), *payloads), len(plain))
+        level, sections, key_lengths, keys, first, tallied, *rest = fields
+        values = [first, second := columns.expand(tallied)]
+        if not level:
+            payloads = columns.split(*rest[:2])
+            if rest[2:]:
+                plain_rows, run_rows = iter(payloads), columns.unflatten(rest[2:])
+                payloads = [next(plain_rows if replica else run_rows, ()) for replica in second]
+            values.append(payloads)
+        keys = columns.split(key_lengths, keys)
+        keys = list(keys) if level else keys  # every lookup searches the branches
+        page = cls(level, columns.expand(sections), keys, values, len(plain))
         if not trusted:
             _check_rows(page)
         return page
@@ -150,28 +149,41 @@ class Page:
 
 _Count = Annotated[int, Meta(ge=1, le=MAX_ROWS)]
 _Level = Annotated[int, Meta(ge=0, le=MAX_LEVEL)]
-_Names = tuple[
-    tuple[tuple[str, _Count], ...], Annotated[tuple[str, ...], Meta(max_length=MAX_ROWS)]
+_Lengths = Annotated[
+    tuple[Annotated[int, Meta(ge=0, le=encoding.MAX_BYTES)], ...],
+    Meta(max_length=MAX_ROWS << BLOCK_BITS),
 ]
 _Replica = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
-_LEAF = tuple[tuple[Counter, ...], tuple[tuple[_Replica, _Count], ...], tuple[tuple[Any, ...]]]
 _Hash = Annotated[bytes, Meta(min_length=32, max_length=32)]
-_BRANCH = tuple[tuple[_Hash, ...], tuple[tuple[bool, _Count], ...], tuple[()]]
+_Column = str | tuple[Any, ...]
+_Numbers = tuple[int, ...]
+_Rows = Meta(max_length=MAX_ROWS)
+_SLOTS = tuple[_Level, Annotated[tuple[tuple[str, _Count], ...], _Rows], _Lengths, str]
+_BRANCH = tuple[tuple[_Hash, ...], Annotated[tuple[tuple[bool, _Count], ...], _Rows]]
+_LEAF = tuple[
+    tuple[Counter, ...], Annotated[tuple[tuple[_Replica, _Count], ...], _Rows], _Lengths, _Column
+]
+_RUNS = tuple[_Lengths, _Numbers, _Numbers, _Numbers, _Numbers, _Lengths, _Column]
 
 
 def _check_fields(fields: Any) -> None:
-    level, *columns = encoding.check(fields, tuple[_Level, Any, Any, Any, Any, Any])
-    sections, keys = encoding.check(columns[:2], _Names)
-    first, second, rest = encoding.check(columns[2:], _BRANCH if level else _LEAF)
-    lengths = {sum(count for _, count in tallied) for tallied in (sections, second)}
-    if not keys or {*lengths, len(first), *map(len, rest)} != {len(keys)}:
-        raise Malformed("a page's columns differ in length")
+    fields = encoding.check(fields, tuple[Any, ...])
+    level, sections, _, _ = encoding.check(fields[:4], _SLOTS)
+    if level:
+        encoding.check(fields[4:], _BRANCH)
+    else:
+        encoding.check(fields[4:8], _LEAF)
+        if fields[8:]:
+            encoding.check(fields[8:], _RUNS)
     names = [name for name, _ in sections]
     if not all(map(lt, names, names[1:])):
         raise Malformed("a page's sections are out of order")
 
 
 def _check_rows(page: Page) -> None:
+    lengths = {len(column) for column in (page.sections, page.keys, *page.values)}
+    if len(lengths) != 1 or not 0 < len(page.keys) <= MAX_ROWS:
+        raise Malformed("a page's columns differ in length")
     for section, start, stop in page.spans():
         keys = page.keys[start:stop]
         if not all(map(lt, keys, keys[1:])):
@@ -182,9 +194,16 @@ def _check_rows(page: Page) -> None:
         validation.check_document_name(doc)
         if slots.qualify(doc, local) != section:
             raise Malformed("bad section")
-        counters, replicas, payloads = (column[start:stop] for column in page.values)
-        if not all(counters) or not all(replicas) or local[0] in slots.RUN_TABLES:
+        counters, replicas, column = page.values
+        if (
+            not all(counters[start:stop])
+            or not all(replicas[start:stop])
+            or local[0] in slots.RUN_TABLES
+        ):
             payloads = [fact[-1] for i in range(start, stop) for fact in _checked(page, i, local)]
+        else:
+            # One string stands for a column that can hold nothing else.
+            payloads = column[start : start + 1 if type(column) is columns.Strings else stop]
         validation.check_contents(local, keys, payloads)
 
 

@@ -17,7 +17,7 @@ from crdtd.store.tree import EMPTY, Tree
 
 _LEAF_BITS = 7
 _BRANCH_BITS = 4
-_BYTES_PER_CHANCE = 128
+_BYTES_PER_CHANCE = 256
 
 Change = Row
 """A new row, or just `(section, key)` to delete one."""
@@ -62,7 +62,7 @@ def _size(payload: Any) -> int:
     kind = type(payload)
     if kind is tuple:
         return sum(map(_size, payload))
-    return len(payload) if kind is str or kind is bytes else 2
+    return len(payload) if kind is str or kind is bytes else 1
 
 
 def _ends_page(level: int, row: Row) -> bool:
