@@ -1,6 +1,6 @@
 """The errors that arise in the client itself. The daemon's are in `crdtd.errors`."""
 
-from crdtd.errors import CrdtdError
+from crdtd.errors import CrdtdError, Invalid
 
 
 class DaemonUnreachable(CrdtdError):
@@ -13,3 +13,7 @@ class ConnectionLost(DaemonUnreachable):
     """The request was sent but its answer never came, so it may have taken effect."""
 
     kind = "connection_lost"
+
+
+class Dropped(Invalid):
+    """A numbered write took no effect, because the one before it was refused."""

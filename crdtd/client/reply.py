@@ -27,6 +27,7 @@ class Reply(Generic[T]):
         "on_done",
         "params",
         "raw",
+        "repeated",
         "sent",
         "seq",
         "settle",
@@ -40,6 +41,7 @@ class Reply(Generic[T]):
         self.sent = False
         self.done = False
         self.seq: int | None = None  # the number of a named client's write
+        self.repeated = False  # its first answer was lost, so its version may be a later one
         self.raw: Any = None
         self.error: CrdtdError | None = None
         self.on_done: Callable[[Reply[T]], object] | None = None

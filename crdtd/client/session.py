@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 
 from crdtd.client import wire
-from crdtd.client.errors import ConnectionLost, DaemonUnreachable
+from crdtd.client.errors import ConnectionLost, DaemonUnreachable, Dropped
 from crdtd.client.reply import Reply, Waiter
 from crdtd.client.results import Change, Offsets, Presence
 from crdtd.client.watch import Watch
@@ -181,7 +181,7 @@ class Session:
     def _drop_writes_after(self, refused: Reply[Any]) -> None:
         """A refused write leaves a gap in the numbers, so the daemon refuses those behind it."""
         self._next_seq = self._applied_seq + 1
-        error = Invalid(
+        error = Dropped(
             f"This write was dropped because an earlier one was refused: {refused.error}"
         )
         for number, reply in list(self.unanswered.items()):
@@ -207,6 +207,8 @@ class Session:
     def _resume_numbering(self, applied: int) -> None:
         self._applied_seq = applied
         writes = [reply for reply in self.unanswered.values() if reply.method in NUMBERED]
+        for reply in writes:
+            reply.repeated = reply.sent and (reply.seq or 0) <= applied
         # Writes that never left take fresh numbers: a stale one could pass for a repeat.
         if not any(reply.sent for reply in writes):
             self._next_seq = applied + 1
