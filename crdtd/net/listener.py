@@ -13,6 +13,7 @@ from crdtd.net.addresses import DEFAULT_PORT, Address
 
 MAX_STRANGERS = 128
 STRANGER_SECONDS = 15.0
+PAIRING_SECONDS = 60.0
 
 
 def listen(address: Address | None) -> socket.socket:
@@ -66,14 +67,14 @@ class Lobby:
         self._waiting: defaultdict[str, list[trio.CancelScope]] = defaultdict(list)
 
     @contextmanager
-    def stay(self, host: str) -> Iterator[None]:
+    def stay(self, host: str) -> Iterator[trio.CancelScope]:
         """Cancel the block, silently, when its time is up or its place is needed."""
         if sum(map(len, self._waiting.values())) >= MAX_STRANGERS:
             max(self._waiting.values(), key=len).pop(0).cancel()
         with trio.move_on_after(STRANGER_SECONDS) as scope:
             self._waiting[host].append(scope)
             try:
-                yield
+                yield scope
             finally:
                 if scope in self._waiting[host]:
                     self._waiting[host].remove(scope)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Mapping
+from functools import lru_cache
 
 FULL_MESH_LIMIT = 32
 RINGS = 4
@@ -32,5 +33,6 @@ def neighbours(
     return chosen
 
 
+@lru_cache(maxsize=16384)
 def _position(ring: int, device: str) -> int:
     return int.from_bytes(hashlib.sha256(f"{ring} {device}".encode()).digest()[:8])

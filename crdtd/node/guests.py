@@ -1,6 +1,8 @@
 """All that a connection without a certificate may do: pair, or show a chain of grants."""
 
-from crdtd.net.listener import Strikes
+import trio
+
+from crdtd.net.listener import PAIRING_SECONDS, Strikes
 from crdtd.net.messages import Knock, Pair, ProtocolMismatch, Refuse, check_protocol
 from crdtd.net.wire import Wire
 from crdtd.node.contacts import Contacts
@@ -16,7 +18,7 @@ class Guests:
         self._doorman = Doorman(memberships, contacts)
         self._strikes = Strikes()
 
-    async def serve(self, wire: Wire) -> None:
+    async def serve(self, wire: Wire, stay: trio.CancelScope) -> None:
         opening = await wire.receive_payload()
         try:
             check_protocol(opening)
@@ -24,6 +26,8 @@ class Guests:
             if isinstance(request, Knock):
                 await answer_knock(wire, self._memberships, request)
             else:
+                # A whole fleet may be queueing for the arithmetic.
+                stay.relative_deadline = PAIRING_SECONDS
                 await self._pair(wire, request)
         except ProtocolMismatch:
             await wire.send(Refuse("protocol"))

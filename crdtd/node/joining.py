@@ -10,6 +10,7 @@ from crdtd.errors import CrdtdError, Invalid, ReadOnly, Timeout
 from crdtd.net import frames
 from crdtd.net.addresses import Address
 from crdtd.net.dialer import connect
+from crdtd.net.listener import PAIRING_SECONDS
 from crdtd.net.messages import (
     PROTOCOL,
     Accept,
@@ -35,7 +36,6 @@ from crdtd.trust.roster import Roster
 
 _SEARCH_ROUNDS = 10
 _ROUND_SECONDS = 1.0
-_EXCHANGE_SECONDS = 30.0
 
 _NEW_CODE = "Get a new one with `crdtd invite` on the other device."
 _REFUSALS: dict[Reason, str] = {
@@ -130,7 +130,7 @@ class Joiner:
                 )
             certificate = self._memberships.identity.certificate
             await wire.send(Pair(PROTOCOL, self._code.number, certificate))
-            with trio.move_on_after(_EXCHANGE_SECONDS):
+            with trio.move_on_after(PAIRING_SECONDS):
                 share = _unless_refused(await wire.receive(Share | Refuse))
                 self._found = self._found or (wire, share)
                 return
@@ -141,7 +141,7 @@ class Joiner:
 
     async def _pair(self, wire: Wire, share: Share) -> tuple[str, Roster]:
         try:
-            with trio.move_on_after(_EXCHANGE_SECONDS):
+            with trio.move_on_after(PAIRING_SECONDS):
                 terms = await self._prove(wire, share)
                 alias = await self._weigh(terms)
                 await wire.send(Accept(self._memberships.config.name, self._network.address.port))

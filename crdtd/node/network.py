@@ -144,8 +144,9 @@ class Network:
         with sock:
             try:
                 session = None
-                with self._lobby.stay(address.host):
-                    session = await self._let_in(Wire(sock, address, self._accepting_context()))
+                with self._lobby.stay(address.host) as stay:
+                    wire = Wire(sock, address, self._accepting_context())
+                    session = await self._let_in(wire, stay)
                 if session:
                     await self._converse(session)
             except Exception as error:
@@ -157,10 +158,10 @@ class Network:
             self._server_context = tls.server_context(identity_file, self._known_certificates())
         return self._server_context
 
-    async def _let_in(self, wire: Wire) -> Session | None:
+    async def _let_in(self, wire: Wire, stay: trio.CancelScope) -> Session | None:
         await wire.handshake()
         if not wire.certificate:
-            await self._guests.serve(wire)
+            await self._guests.serve(wire, stay)
         elif wire.certificate in self._known_certificates():
             try:
                 return await self._greet(wire)

@@ -63,7 +63,8 @@ def enrol(cluster, count):
     def join(machine):
         try:
             return machine.call("join", code=code, via=hub.address)["role"] == "writer"
-        except Invalid:
+        except Invalid as error:
+            assert "used up" in str(error)
             return False
 
     with ThreadPoolExecutor(len(machines)) as pool:
