@@ -1,10 +1,13 @@
 """The daemon: one node, its local socket and the service manager, in one nursery."""
 
+import gc
 import logging
 import os
 import resource
 import signal
 import socket
+import sys
+import threading
 from contextlib import ExitStack
 
 import trio
@@ -26,12 +29,21 @@ def run(config: Config) -> None:
     """Block until SIGTERM or SIGINT. Raises CrdtdError if the daemon cannot start."""
     logs.configure()
     os.umask(0o077)
+    _tune_interpreter()
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     try:
         trio.run(_serve, config)
     except* CrdtdError as refusals:
         raise first_in(refusals) from None
+
+
+def _tune_interpreter() -> None:
+    sys.setswitchinterval(0.0005)  # keeps the event loop quick beside big work in a thread
+    sys.setrecursionlimit(10_000)  # merges can nest deeper than any one write may
+    threading.stack_size(16 << 20)
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)  # facts are millions of tuples, and never form cycles
 
 
 async def _serve(config: Config) -> None:

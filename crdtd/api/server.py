@@ -7,8 +7,6 @@ import os
 import pwd
 import socket
 import struct
-import sys
-import threading
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
@@ -61,11 +59,6 @@ def listen(path: Path, group: str | None) -> socket.socket:
 
 
 async def serve(listener: socket.socket, node: Node, group: str | None) -> None:
-    # Big work runs in threads. A short turn keeps the loop quick beside them, and the deep stack
-    # covers merges, which can nest deeper than any one write may.
-    sys.setswitchinterval(0.0005)
-    sys.setrecursionlimit(10_000)
-    threading.stack_size(16 << 20)
     async with trio.open_nursery() as nursery:
         while True:
             await trio.lowlevel.wait_readable(listener)

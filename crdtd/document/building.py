@@ -133,11 +133,12 @@ class Builder:
         transaction = self._transaction
         seeded = self._birth == SEEDED and obj[0] == MAP
         name = section(slots.INITIAL if seeded else slots.ENTRY, obj)
-        for key in sorted(value):
-            item = value[key]
-            stored = transaction.document.stored_key(obj, key)
-            payload = item if type(item) in _PLAIN else self.payload(item, (obj, stored))
-            transaction.state(name, stored, payload)
+        if obj[0] != MAP:
+            value = {transaction.document.stored_key(obj, key): item for key, item in value.items()}
+        # In order, since the ids inside initial content are numbered.
+        nested = sorted([key for key, item in value.items() if type(item) not in _PLAIN])
+        payloads = {key: self.payload(value[key], (obj, key)) for key in nested}
+        transaction.populate(name, value | payloads if payloads else value)
 
     def _fill_sequence(self, obj: str, value: Any) -> None:
         if not value:

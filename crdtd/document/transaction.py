@@ -75,6 +75,19 @@ class Transaction:
         """Replace all that a slot holds with one fact."""
         self.write(name, key, ((*self.dot, payload),))
 
+    def populate(self, name: str, payloads: dict[str, Payload]) -> None:
+        """Fill a section of an object that is being created, and so is in no index yet."""
+        assigned = name[2] == objects.ASSIGNED  # a named one may be here from another device
+        if self.cells.overlay.get(name) or (not assigned and self.cells.has_stored(name)):
+            for key, payload in payloads.items():
+                self.state(name, key, payload)
+        elif payloads:
+            self.cells.spend(len(payloads))
+            counter, replica = self.dot
+            self._journal += [(name, key, ()) for key in payloads]
+            cells = {key: ((counter, replica, payload),) for key, payload in payloads.items()}
+            self.cells.overlay[name] = cells
+
     def mark(self, obj: str) -> None:
         """Record an edit, which revives the object if someone removes it concurrently."""
         if obj not in self._marked:

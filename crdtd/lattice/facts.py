@@ -29,7 +29,9 @@ def join(section: str, ours: Cell, we_saw: Vector, theirs: Cell, they_saw: Vecto
     With the vectors joined alongside, this is commutative, associative and idempotent.
     """
     if not ours and all(fact[0] > we_saw.get(fact[1], 0) for fact in theirs):
-        return theirs  # spares a first sync from expanding every run
+        return theirs  # like the next case, only spares us from expanding runs
+    if not theirs and all(fact[0] > they_saw.get(fact[1], 0) for fact in ours):
+        return ours
     encoded = section[0] in RUN_TABLES
     if encoded:
         ours, theirs = runs.elements(ours), runs.elements(theirs)

@@ -13,7 +13,8 @@ from crdtd.lattice.context import Context
 from crdtd.lattice.facts import Cell, covers, join
 from crdtd.lattice.objects import CLEARED
 from crdtd.store import rewrite
-from crdtd.store.tree import Tree
+from crdtd.store.page import Page
+from crdtd.store.tree import Tree, diff_leaves
 
 
 @dataclass
@@ -75,9 +76,20 @@ def joined(ours: State, theirs: Tree, their_context: Context) -> Tree:
     we_saw, they_saw = ours.context.vector, their_context.vector
     if covers(they_saw, we_saw):
         return theirs
+    folded = ours.fold()
+    only_ours, only_theirs = folded.differing_leaves(theirs)
+
+    def can_change(leaf: Page) -> bool:
+        """A leaf of new facts, in a range where we have none, is taken whole."""
+        first = leaf.sections[0], leaf.keys[0]
+        return folded.has_between(first, leaf.last) or leaf.has_any_seen_by(we_saw)
+
+    pairs = diff_leaves(
+        map(folded.pages.load, only_ours), filter(can_change, map(theirs.pages.load, only_theirs))
+    )
     changes = (
         rewrite.change(section, key, cell)
-        for section, key, our_cell, their_cell in ours.fold().diff(theirs)
+        for section, key, our_cell, their_cell in pairs
         if (cell := join(slots.unqualify(section)[1], our_cell, we_saw, their_cell, they_saw))
         != their_cell
     )

@@ -19,7 +19,7 @@ _QUIET_SECONDS = 1.0
 _RETRY_SECONDS = 5.0
 _LONGEST_SLEEP = 3600.0  # the wall clock may jump, or the machine sleep
 _MAX_UNFOLDED_ENTRIES = 4000
-_MAX_UNFOLDED_BYTES = 4 << 20
+_MAX_UNFOLDED_BYTES = 8 << 20
 _PAGES_PER_SLICE = 200
 
 

@@ -15,7 +15,12 @@ class Strings(Sequence[Any]):
     """Strings that are cut from one only when read, as a lookup needs few of a page's."""
 
     def __init__(self, lengths: Column, fused: str) -> None:
-        self._ends = array("Q", accumulate(lengths, initial=0))
+        width = lengths[0] if lengths else 0
+        self._ends: Sequence[int] = (
+            range(0, width * len(lengths) + 1, width)
+            if width and lengths.count(width) == len(lengths)
+            else array("Q", accumulate(lengths, initial=0))
+        )
         self._fused = fused
 
     def __len__(self) -> int:
@@ -25,11 +30,14 @@ class Strings(Sequence[Any]):
         ends, fused = self._ends, self._fused
         if type(index) is int:
             return fused[ends[index] : ends[index + 1]] if index >= 0 else self[len(self) + index]
-        first, stop, _ = index.indices(len(self))
-        return [fused[start:end] for start, end in pairwise(ends[first : stop + 1])]
+        return self._cut(*index.indices(len(self))[:2])
+
+    def _cut(self, first: int, stop: int) -> list[str]:
+        fused = self._fused
+        return [fused[start:end] for start, end in pairwise(self._ends[first : stop + 1])]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self[:])
+        return iter(self._cut(0, len(self)))
 
 
 def tally(column: Column) -> list[tuple[Any, int]]:

@@ -16,7 +16,7 @@ from msgspec import Meta
 
 from crdtd.lattice import encoding, slots, validation
 from crdtd.lattice.encoding import Malformed
-from crdtd.lattice.facts import Cell, Counter
+from crdtd.lattice.facts import Cell, Counter, Vector
 from crdtd.lattice.runs import BLOCK_BITS
 from crdtd.lattice.slots import Slot
 from crdtd.lattice.types import register
@@ -104,6 +104,14 @@ class Page:
             elif local[0] == slots.ENTRY and not all(counters[start:stop]):
                 crowded = (index for index in range(start, stop) if not counters[index])
                 yield from (i for i in crowded if len(register.rivals(self.cell(i))) > 1)
+
+    def has_any_seen_by(self, vector: Vector) -> bool:
+        counters, replicas, _ = self.values
+        if all(counters):
+            dots = set(zip(counters, replicas, strict=True))
+        else:
+            dots = {fact[:2] for cell in self.cells(0, len(counters)) for fact in cell}
+        return any(counter <= vector.get(replica, 0) for counter, replica in dots)
 
     def summary(self, digest: bytes) -> Row:
         """Return the row that stands for this page in its parent."""
@@ -195,6 +203,7 @@ def _check_rows(page: Page) -> None:
         if slots.qualify(doc, local) != section:
             raise Malformed("bad section")
         counters, replicas, column = page.values
+        payloads: Sequence[Any]
         if (
             not all(counters[start:stop])
             or not all(replicas[start:stop])

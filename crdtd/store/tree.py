@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
+from itertools import chain
 
 from crdtd.lattice.facts import Cell
 from crdtd.lattice.slots import Slot
@@ -46,6 +47,13 @@ class Tree:
             ):
                 return leaf.cell(index)
         return ()
+
+    def has_between(self, first: Slot, last: Slot) -> bool:
+        if not self.root:
+            return False
+        leaf = self.page_at(0, *first)[0]
+        index = leaf.seek(*first)
+        return index < len(leaf.keys) and (leaf.sections[index], leaf.keys[index]) <= last
 
     def leaves_from(self, section: str) -> Iterator[tuple[Page, int]]:
         """Yield each leaf from a section on, with the index of its first row there."""
@@ -104,24 +112,29 @@ class Tree:
 
     def diff(self, other: "Tree", prefix: str = "") -> Iterator[tuple[str, str, Cell, Cell]]:
         """Yield `(section, key, ours, theirs)` wherever two trees differ, in order."""
-        ours, theirs = (
-            (row for digest in leaves for row in tree.pages.load(digest).rows())
-            for tree, leaves in zip(
-                (self, other), self.differing_leaves(other, prefix), strict=True
-            )
-        )
-        end = (_AFTER_ALL, "")
-        left, right = next(ours, end), next(theirs, end)
-        while left is not end or right is not end:
-            slot = min(left[:2], right[:2])
-            old: Cell = ()
-            new: Cell = ()
-            if left[:2] == slot:
-                old, left = unpack(*left[2:]), next(ours, end)
-            if right[:2] == slot:
-                new, right = unpack(*right[2:]), next(theirs, end)
-            if old != new and slot[0].startswith(prefix):
-                yield slot[0], slot[1], old, new
+        ours, theirs = self.differing_leaves(other, prefix)
+        found = diff_leaves(map(self.pages.load, ours), map(other.pages.load, theirs))
+        return (row for row in found if row[0].startswith(prefix))
+
+
+def diff_leaves(
+    our_leaves: Iterable[Page], their_leaves: Iterable[Page]
+) -> Iterator[tuple[str, str, Cell, Cell]]:
+    ours, theirs = (
+        chain.from_iterable(map(Page.rows, leaves)) for leaves in (our_leaves, their_leaves)
+    )
+    end = (_AFTER_ALL, "")
+    left, right = next(ours, end), next(theirs, end)
+    while left is not end or right is not end:
+        slot = min(left[:2], right[:2])
+        old: Cell = ()
+        new: Cell = ()
+        if left[:2] == slot:
+            old, left = unpack(*left[2:]), next(ours, end)
+        if right[:2] == slot:
+            new, right = unpack(*right[2:]), next(theirs, end)
+        if old != new:
+            yield slot[0], slot[1], old, new
 
 
 def _overlaps(branch: Page, index: int, prefix: str) -> bool:
