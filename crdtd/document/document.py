@@ -50,7 +50,7 @@ class Document:
     def write(self, name: str, key: str, cell: Cell) -> None:
         """Replace a slot's facts. Every change to an open document comes through here."""
         table = name[0]
-        if table == ENTRY:
+        if table == ENTRY or name[:2] == INITIAL + LIST:
             self._before_entry(name[1:-1], key, cell)
         elif table in _BLOCK_TABLES:
             self.sequences.before_write(
@@ -144,13 +144,13 @@ class Document:
         return facts
 
     def _floating_claims(self, obj: str) -> Cell:
-        counter, replica, (_, _, *carried) = self.outline.floating[obj]
+        counter, replica, _ = self.outline.floating[obj]
         if obj[0] != objects.ITEM:
             return ((counter, replica, (LINK, obj)),)
         # A moved item keeps its values where it was created, so that edits follow it.
         home, key = objects.item_home(obj)
         values = [f for f in self.cells.get(section(ENTRY, home), key) if not linked(f[2])]
-        values = values or [(counter, replica, value) for value in carried]
+        values = values or [*self.cells.get(section(INITIAL, home), key)[-1:]]
         return tuple((*fact[:2], (MOVED, obj, fact[2])) for fact in values if fact[2] != CLEARED)
 
     def entries(self, obj: str) -> dict[str, Payload]:

@@ -33,6 +33,15 @@ _NO_BLOCK = Block((), (), ())
 Rivals = Callable[[str, str], Cell]
 
 
+def blocks_of(cells: Cells, obj: str, *, free: bool = False) -> dict[str, Block]:
+    anchors, content, hidden = (
+        cells.scan(section(table, obj), free=free) for table in (ANCHOR, CONTENT, HIDDEN)
+    )
+    return {
+        key: Block(cell, content.get(key, ()), hidden.get(key, ())) for key, cell in anchors.items()
+    }
+
+
 @dataclass(slots=True)
 class _Index:
     sequence: Sequence = field(default_factory=Sequence)
@@ -97,13 +106,8 @@ class Sequences:
         return index.sequence
 
     def _build(self, obj: str, keep: bool) -> _Index:
-        anchors, content, hidden = (
-            self._cells.scan(section(table, obj), free=keep) for table in (ANCHOR, CONTENT, HIDDEN)
-        )
-        changes = [
-            (key, _NO_BLOCK, Block(cell, content.get(key, ()), hidden.get(key, ())))
-            for key, cell in anchors.items()
-        ]
+        blocks = blocks_of(self._cells, obj, free=keep)
+        changes = [(key, _NO_BLOCK, block) for key, block in blocks.items()]
         index = _Index()
         _update(index.sequence, changes)
         if obj[0] == LIST:
@@ -112,7 +116,7 @@ class Sequences:
             if len(self._indexes) >= _MAX_KEPT:
                 del self._indexes[next(iter(self._indexes))]
             self._indexes[obj] = index
-            self.weight += sum(map(len, anchors.values()))
+            self.weight += sum(len(block.anchors) for block in blocks.values())
             self.weight += len(index.sequence) if obj[0] == LIST else len(index.sequence) // 32
         return index
 

@@ -163,7 +163,8 @@ class Transaction:
         self.mark(obj)
 
     def _has_initial(self, obj: str, key: str) -> bool:
-        return obj[1] == objects.SEEDED and bool(self.cells.get(section(slots.INITIAL, obj), key))
+        seeded = obj[:2] == objects.MAP + objects.SEEDED
+        return seeded and bool(self.cells.get(section(slots.INITIAL, obj), key))
 
     def generation(self, stored_place: Place) -> int:
         cell = self.cells.get(section(slots.GENERATION, stored_place[0]), stored_place[1])
@@ -183,7 +184,11 @@ class Transaction:
         earlier = [] if carried else outline.moves.get(obj, ())
         fallbacks = [fact for fact in earlier if fact[2][0] != place[0]]
         stored = place[0], self.document.stored_key(*place)
-        self.write(MOVES, obj, self._with(fallbacks, (*stored, *carried)))
+        self.write(MOVES, obj, self._with(fallbacks, stored))
+        for value in carried:
+            # In a slot of its own, so that collection can drop it once it is overwritten.
+            home, key = objects.item_home(obj)
+            self.state(section(slots.INITIAL, home), key, value)
         self.mark(obj)
 
     def open_positions(self, obj: str, index: int, count: int) -> int:

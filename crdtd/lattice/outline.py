@@ -79,7 +79,7 @@ class Outline:
             return ((0, 0, objects.item_home(obj)),)
         return self._cells.get(ORIGINS, obj)[:1]
 
-    def _placements(self, obj: str) -> Cell:
+    def placements(self, obj: str) -> Cell:
         """Return an object's placements, newest first, down to where it was created."""
         return self.moves.get(obj, ())[::-1] + self._origin(obj)
 
@@ -93,14 +93,14 @@ class Outline:
             lineage: Lineage = {}
             at = obj
             while at != ROOT and at not in lineage:
-                if not (placements := self._placements(at)):
+                if not (placements := self.placements(at)):
                     return {}, skipped
                 lineage[at] = placements[len(skipped.get(at, ()))]
                 at = lineage[at][2][0]
             if at == ROOT:
                 return lineage, skipped
             cycle = [*lineage][[*lineage].index(at) :]
-            movable = [o for o in cycle if len(skipped.get(o, ())) + 1 < len(self._placements(o))]
+            movable = [o for o in cycle if len(skipped.get(o, ())) + 1 < len(self.placements(o))]
             if not movable:
                 return {}, skipped
             newest = max((lineage[o][:2], o) for o in movable)[1]
@@ -117,14 +117,14 @@ class Outline:
         while pending:
             if (at := pending.pop()) != ROOT and at not in reached:
                 reached.add(at)
-                pending += [placement[2][0] for placement in self._placements(at)]
+                pending += [placement[2][0] for placement in self.placements(at)]
         return reached
 
     def _blaze(self, obj: str) -> None:
         pending = [obj]
         while pending:
             child = pending.pop()
-            for placement in self._placements(child):
+            for placement in self.placements(child):
                 parent = placement[2][0]
                 if parent != ROOT and child not in (
                     known := self._trails.setdefault(parent, set())

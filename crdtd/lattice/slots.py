@@ -9,7 +9,7 @@ Place = tuple[str, str]
 """A container and one of its keys. A list's keys are its positions."""
 
 ENTRY = "e"  # the register at each key of a map, or at a list position that was rewritten
-INITIAL = "i"  # what a named object started with; any entry at the same key shadows it
+INITIAL = "i"  # what a named object started with, or an item moved with; an entry shadows it
 GENERATION = "g"  # how often a named container was removed from each key
 EPOCH = "r"  # the latest removals of each key of a remove-wins map
 MEMBER = "k"  # one slot per element of a set

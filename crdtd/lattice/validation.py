@@ -58,7 +58,7 @@ def _is_entry(payload: Any) -> bool:
 
 def _is_placement(payload: Any) -> bool:
     match payload:
-        case tuple((str(parent), str(key), *value)) if len(value) <= 1 and _are_values(value):
+        case tuple((str(parent), str(key))):
             if parent == slots.ROOT:
                 return not key
             return bool(_is_container(parent) and (parent[0] != objects.LIST or _is_hex(key)))
@@ -104,6 +104,7 @@ _RULES: dict[str, _Rule] = {
     **{slots.HIDDEN + kind: (_is_hex, _is_mask) for kind in objects.SEQUENCES},
     **{slots.ANCHOR + kind: (_is_hex, _is_integer) for kind in objects.SEQUENCES},
     slots.INITIAL + objects.MAP: (None, _is_value),
+    slots.INITIAL + objects.LIST: (_is_hex, _is_value),
     slots.EPOCH + objects.RW_MAP: (None, _is_nothing),
     slots.ENTRY + objects.LIST: (_is_hex, _is_entry),
     slots.CONTENT + objects.TEXT: (_is_hex, lambda data: type(data) is str),

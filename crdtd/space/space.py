@@ -16,6 +16,7 @@ from crdtd.replica.replica import Observer, Replica
 from crdtd.replica.retention import Retention
 from crdtd.replica.views import Views
 from crdtd.space.channel import Channel
+from crdtd.space.collector import Collector
 from crdtd.space.engine import Engine
 from crdtd.space.presence import Presence
 from crdtd.space.summary import Counter, Summary
@@ -25,6 +26,7 @@ from crdtd.space.writer import Writer
 from crdtd.store.database import Database
 from crdtd.store.log import Entry
 from crdtd.store.tree import EMPTY_ROOT_HASH
+from crdtd.sync import stability
 from crdtd.sync.gossip import Gossip
 from crdtd.sync.session import Session
 
@@ -41,14 +43,15 @@ class Space(Observer):
         self.writer = Writer(engine, self.views, lambda: self.gossip.writes(device))
         self.watchers = Watchers(engine)
         self.presence = Presence(self.gossip.board, self.watchers)
-        self.upkeep = Upkeep(engine, self.gossip, self.retention)
+        self.collector = Collector(engine, self.gossip, self.writer, base_window, self.stir_soon)
+        self.upkeep = Upkeep(engine, self.gossip, self.retention, self.collector, self.views)
         self.counter = Counter(engine)
         self.channels: dict[Session, Channel] = {}
-        self.roster_hash = b""
         self._timer = trio.CancelScope()
         self._joining = False
         replica.observer = self
         self.gossip.board.listeners.append(self.presence.heard)
+        self.gossip.board.listeners.append(self._heard)
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Do the space's upkeep until cancelled, then close its store."""
@@ -85,6 +88,10 @@ class Space(Observer):
         self.views.clear()
         self.watchers.reverted(docs)
         self.gossip.storage_failed()
+
+    def _heard(self, device: str, topic: str, body: bytes | None) -> None:
+        if topic == stability.TOPIC and device != self.replica.device:
+            self.upkeep.nudge()
 
     def stir(self) -> None:
         """Let every session say what it has to."""
@@ -123,7 +130,7 @@ class Space(Observer):
         self.stir()
 
     def set_members(self, roles: Mapping[str, str], roster_hash: bytes) -> None:
-        self.gossip.roles, self.roster_hash = dict(roles), roster_hash
+        self.gossip.roles, self.collector.roster_hash = dict(roles), roster_hash
         self.stir_soon()
         self.upkeep.nudge()
 
@@ -146,7 +153,9 @@ class Space(Observer):
             self.engine.report(error)
         alarms = [f"The device {s.peer} {s.alarm}" for s in self.channels if s.alarm]
         alarms += [str(self.engine.trouble)] if self.engine.trouble else []
-        return Summary(docs, sum(conflicts.values()), root.hex(), alarms, [])
+        return Summary(
+            docs, sum(conflicts.values()), root.hex(), alarms, self.collector.held_back_by()
+        )
 
     async def wait(self, peers: int | None) -> None:
         """Return once we and that many peers each have on disk what the other had at the call."""

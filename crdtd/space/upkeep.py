@@ -1,5 +1,6 @@
 """Background work on a store: checkpoints, joins of whole trees, expiry and sweeping."""
 
+import gc
 import math
 from collections.abc import Awaitable, Callable
 
@@ -10,9 +11,11 @@ from crdtd.lattice.context import Context
 from crdtd.lattice.facts import covers
 from crdtd.replica import retention, state
 from crdtd.replica.retention import Retention
+from crdtd.replica.views import Views
+from crdtd.space.collector import Collector
 from crdtd.space.engine import Engine
 from crdtd.space.signal import Signal
-from crdtd.store.tree import Tree
+from crdtd.store.tree import EMPTY, Tree
 from crdtd.sync.gossip import Gossip
 
 _QUIET_SECONDS = 1.0
@@ -24,13 +27,19 @@ _PAGES_PER_SLICE = 200
 
 
 class Upkeep:
-    def __init__(self, engine: Engine, gossip: Gossip, keep: Retention) -> None:
+    def __init__(
+        self, engine: Engine, gossip: Gossip, keep: Retention, collector: Collector, views: Views
+    ) -> None:
         self._engine = engine
         self._replica = engine.replica
         self._gossip = gossip
         self._retention = keep
+        self._collector = collector
+        self._views = views
+        self._lingering: set[bytes] = set()
         self._wanted = Signal()
         self._idle = False
+        self._nudged = False
         self._unswept = False
         self.chores: list[Callable[[], Awaitable[None]]] = []
         """Run at the end of each round."""
@@ -43,6 +52,7 @@ class Upkeep:
 
     def nudge(self) -> None:
         """Say that there may be work: soon if much has gathered, else once things are quiet."""
+        self._nudged = True
         if self._idle or self._overdue:
             self._wanted.fire()
 
@@ -51,11 +61,12 @@ class Upkeep:
         while True:
             await self._until_quiet()
             number, due = replica.number, replica.now() + _RETRY_SECONDS
+            self._nudged = False
             try:
                 due = await self._round()
             except StorageError as error:
                 self._engine.report(error)
-            if replica.number == number:
+            if replica.number == number and not self._nudged:
                 self._idle = True
                 with trio.move_on_after(min(max(due - replica.now(), 0), _LONGEST_SLEEP)):
                     await self._wanted.wait()
@@ -77,10 +88,12 @@ class Upkeep:
         replica = self._replica
         await self.checkpoint()
         async with self._engine.rewriting:
+            await self._collector.note_changes()
             expired, due = await trio.to_thread.run_sync(retention.expire, replica, self._retention)
             self._unswept |= expired
             if self._unswept:
                 await self._sweep()
+        due = min(due, await self._collector.run() + replica.now())
         for chore in self.chores:
             await chore()
         return min(due, replica.now() + _RETRY_SECONDS if self._unswept else math.inf)
@@ -89,6 +102,9 @@ class Upkeep:
         replica = self._replica
         if self._gossip.needs_loose_pages:
             return
+        if self._lingering & self._held_by_readers():
+            self._views.clear()
+            gc.collect()  # a closed document refers to itself, and so holds on to its tree
         garbage = await trio.to_thread.run_sync(retention.garbage, replica)
         for start in range(0, len(garbage), _PAGES_PER_SLICE):
             if self._gossip.needs_loose_pages:
@@ -96,7 +112,13 @@ class Upkeep:
             replica.pages.delete(garbage[start : start + _PAGES_PER_SLICE])
             await trio.lowlevel.checkpoint()
         await trio.to_thread.run_sync(replica.database.shrink)
-        self._unswept = False
+        self._lingering = self._held_by_readers()
+        self._unswept = bool(self._lingering)
+
+    def _held_by_readers(self) -> set[bytes]:
+        """Return the roots that only a reader still keeps from being swept."""
+        kept = {snapshot.root for snapshot in self._replica.log.snapshots()}
+        return self._replica.pages.pinned() - kept - {EMPTY}
 
     async def checkpoint(self) -> bytes:
         """Fold the log into pages, and return the root, even if the disk is too full to save it."""

@@ -81,6 +81,7 @@ class Writer:
         seq: int | None = None,
         *,
         large: bool = False,
+        changes: int = 1,
     ) -> str:
         """Run one transaction, and return the version after it once that is on disk."""
         while (busy := self._busy.get(doc)) is not None:
@@ -89,26 +90,38 @@ class Writer:
             try:
                 if large:
                     raise Overrun
-                self._write_small(doc, action, client, base, seq)
+                self._write_small(doc, action, client, base, seq, changes)
             except Overrun:
-                await self._write_large(doc, action, client, base, seq)
+                await self._write_large(doc, action, client, base, seq, changes)
         version = self._replica.versions.name(self._replica.number)
         await self._engine.commit(self._replica.next_commit, client.id)
         return version
 
     def _write_small(
-        self, doc: str, action: Action, client: Client, base: str | None, seq: int | None
+        self,
+        doc: str,
+        action: Action,
+        client: Client,
+        base: str | None,
+        seq: int | None,
+        changes: int,
     ) -> None:
         burst = self.burst(doc, client, self.view(doc, client, base))
         try:
-            burst.run(action)
+            burst.run(action, changes)
             if seq:
                 self._replica.set_seq(client.id, seq)
         finally:
             burst.finish(based=base is not None)
 
     async def _write_large(
-        self, doc: str, action: Action, client: Client, base: str | None, seq: int | None
+        self,
+        doc: str,
+        action: Action,
+        client: Client,
+        base: str | None,
+        seq: int | None,
+        changes: int,
     ) -> None:
         replica = self._replica
         self._busy[doc] = trio.Event()
@@ -117,7 +130,7 @@ class Writer:
                 self.check_role()
                 self._engine.flush()
                 write = BulkWrite(replica, doc, client.id, self.view(doc, client, base))
-                await trio.to_thread.run_sync(write.run, action, client.unit)
+                await trio.to_thread.run_sync(write.run, action, client.unit, changes)
                 self._engine.flush()
                 if seq:
                     replica.set_seq(client.id, seq)

@@ -1,0 +1,150 @@
+import random
+
+import pytest
+
+from crdtd.document import garbage, patches
+from crdtd.document.document import Before, Document
+from crdtd.lattice.facts import apply_edit, covers
+from crdtd.lattice.slots import MARKS
+from tests.past.devices import Device, empty_document, shown, typed
+
+ROOT_SLOTS = {("e\0", ""), ("g\0", "")}
+
+
+class Collecting(Device):
+    """Beside its document it keeps one that only ever loses marks."""
+
+    def __init__(self, replica):
+        super().__init__(replica)
+        self.uncollected = empty_document()
+        self.states = []
+
+    def record(self, delta):
+        super().record(delta)
+        for name, key, edit in delta.edits():
+            # Later graves do not list collected marks, which would then look like unseen edits.
+            if delta.header.changes or name == MARKS:
+                cell = apply_edit(name, self.uncollected.cells.get(name, key), edit)
+                self.uncollected.write(name, key, cell)
+
+    def collect(self, writers):
+        self.pull(*writers)
+        stable = {r: min(w.context.vector.get(r, 0) for w in writers) for r in self.context.vector}
+        earlier = [cells for vector, cells in self.states if covers(stable, vector)]
+        self.states.append((dict(self.context.vector), self.document.cells.copy()))
+        found = garbage.find(self.document.cells.copy(), stable, earlier[-1] if earlier else None)
+        was = shown(self.document)
+        self.document.before = before = Before()
+        self.write(lambda editor: found.remove_in(editor.transaction), changes=0)
+        self.document.settle()
+        self.document.before = None
+        assert not patches.steps(self.document, before)
+        assert shown(self.document) == shown(Document(self.document.cells.copy())) == was
+
+
+def settle(devices):
+    for _ in range(3):
+        for device in devices:
+            device.pull(*devices)
+        devices[0].collect(devices)
+    for device in devices:
+        device.pull(*devices)
+
+
+def run_history(seed):
+    rng = random.Random(seed)
+    devices = [Collecting(replica) for replica in (1, 2, 3)]
+    for device in devices:
+        device.apply({"op": "ensure", "path": "/a", "value": [{"a": [1]}, 2, 3]})
+    for _ in range(150):
+        device, roll = rng.choice(devices), rng.random()
+        if roll < 0.6:
+            device.edit_at_random(rng)
+        elif roll < 0.85:
+            device.pull(rng.choice(devices))
+        else:
+            device.collect(devices)
+        assert shown(device.document) == shown(device.uncollected), seed
+    settle(devices)
+    assert len({shown(d.document) for d in devices} | {shown(devices[0].uncollected)}) == 1, seed
+    if typed(devices[0].document) is not None:
+        devices[0].apply({"op": "remove", "path": ""})
+        settle(devices)
+        assert devices[1].slots() <= ROOT_SLOTS, seed
+
+
+def test_collection_changes_nothing_visible_and_leaves_nothing_of_a_deleted_document():
+    for seed in range(15):
+        run_history(seed)
+
+
+@pytest.mark.soak
+def test_many_more_histories():
+    for seed in range(15, 1000):
+        run_history(seed)
+
+
+@pytest.fixture
+def devices():
+    return [Collecting(1), Collecting(2)]
+
+
+def stored(device):
+    return repr(device.document.cells.overlay)
+
+
+def test_a_removal_that_a_writer_has_not_seen_is_kept_and_can_be_revived(devices):
+    a, b = devices
+    a.apply({"op": "add", "path": "/task", "value": {"title": "milk"}})
+    b.pull(a)
+    a.apply({"op": "remove", "path": "/task"})
+    a.collect(devices)
+    b.apply({"op": "add", "path": "/task/done", "value": True})
+    settle(devices)
+    assert typed(a.document) == {"task": {"title": "milk", "done": True}}
+
+
+def test_an_item_outlives_the_list_that_it_left_and_loses_its_old_value(devices):
+    a, b = devices
+    a.apply({"op": "add", "path": "", "value": {"from": ["old", "left behind"], "to": []}})
+    a.apply({"op": "move", "from": "/from/0", "path": "/to/0"})
+    a.apply({"op": "remove", "path": "/from"})
+    settle(devices)
+    assert typed(b.document) == {"to": ["old"]}
+    assert "left behind" not in stored(b)
+    b.apply({"op": "replace", "path": "/to/0", "value": "new"})
+    settle(devices)
+    assert typed(a.document) == {"to": ["new"]}
+    assert "old" not in stored(a)
+
+
+def test_a_cycle_cannot_send_an_object_back_into_a_collected_container(devices):
+    a, b = devices
+    a.apply({"op": "add", "path": "", "value": {"old": {"x": {"v": 1}}, "p": {}, "q": {}}})
+    a.apply({"op": "move", "from": "/old/x", "path": "/p/x"}, {"op": "remove", "path": "/old"})
+    settle(devices)
+    b.apply({"op": "move", "from": "/q", "path": "/p/x/q"})
+    a.apply({"op": "move", "from": "/p", "path": "/q/p"})
+    a.apply({"op": "move", "from": "/q/p/x", "path": "/q/p/y"})
+    settle(devices)
+    assert "'v': 1" in shown(a.document)
+
+
+def test_writes_that_a_remove_wins_map_hid_are_dropped(devices):
+    a, b = devices
+    a.apply({"op": "add", "path": "/m", "type": "rw-map", "value": {"k": 1}})
+    b.pull(a)
+    a.apply({"op": "remove", "path": "/m/k"})
+    b.apply({"op": "add", "path": "/m/k", "value": {"too": "late"}})
+    settle(devices)
+    assert "late" not in stored(a)
+
+
+def test_a_text_that_is_never_left_alone_still_loses_its_dead_anchors(devices):
+    a, b = devices
+    for _ in range(20):
+        a.apply({"op": "splice", "path": "/t", "at": 0, "insert": "x" * 1000})
+        a.apply({"op": "splice", "path": "/t", "at": 0, "delete": 1000})
+        a.collect(devices)
+        b.pull(a)
+    assert len(a.slots()) < 20
