@@ -38,6 +38,7 @@ class Document:
         self.suspects: set[Place] | None = None
         """While `conflicts` keeps an index, the places that it has to look at again."""
         self.contested: dict[str, set[str]] = {}
+        self.being_read: set[str] = set()
         self.sequences = Sequences(cells)
         self._sorted_members: dict[str, list[tuple[int, Any, str]]] = {}
         self._unsettled = False

@@ -41,9 +41,14 @@ def read(document: Document, payload: Payload, typed: bool = False) -> Any:
         return read(document, payload[2], typed)
     elif payload[0] != LINK:
         name, value = "lww", read(document, payload[2])
+    elif (obj := payload[1]) in document.being_read:
+        return None  # only a faulty peer can link a container into itself
     else:
-        obj = payload[1]
-        name, value = TYPE_NAMES[obj[0]], _read_object(document, obj, typed)
+        document.being_read.add(obj)
+        try:
+            name, value = TYPE_NAMES[obj[0]], _read_object(document, obj, typed)
+        finally:
+            document.being_read.remove(obj)
         typed = typed and obj[0] not in (MAP, LIST)
     return Typed(name, value) if typed else value
 

@@ -20,6 +20,15 @@ class _Expected(NamedTuple):
     level: int
     after: Slot
 
+    @property
+    def digest(self) -> bytes:
+        return self.summary[2]  # type: ignore[no-any-return]
+
+    def check(self, page: Page) -> None:
+        in_range = self.after < (page.sections[0], page.keys[0])
+        if page.level != self.level or page.summary(self.digest) != self.summary or not in_range:
+            raise Malformed("a page does not fit its parent")
+
 
 class Fetch:
     """Pages are stored as they come, so a repair that is cut off resumes where it was."""
@@ -47,12 +56,10 @@ class Fetch:
         if len(pages) > len(self._expected):
             raise Malformed("pages that were not asked for")
         for compressed in pages:
-            summary, level, after = self._expected.popleft()
-            page = Page.decode(summary[2], compressed, trusted=False)
-            in_range = after < (page.sections[0], page.keys[0])
-            if page.level != level or page.summary(summary[2]) != summary or not in_range:
-                raise Malformed("a page does not fit its parent")
-            self._accept(summary[2], compressed, page, after)
+            expected = self._expected.popleft()
+            page = Page.decode(expected.digest, compressed, trusted=False)
+            expected.check(page)
+            self._accept(expected.digest, compressed, page, expected.after)
 
     def _accept(self, digest: bytes, compressed: bytes, page: Page, after: Slot) -> None:
         self.received += 1
@@ -66,18 +73,27 @@ class Fetch:
         present = self._pages.present(
             [child for child in page.values[0] if child not in self._whole]
         )
-        missing, to_visit = 0, []
+        missing, held = 0, []
         for index, row in enumerate(page.rows()):
-            if row[2] in present:
-                to_visit.append((row[2], after))
-            elif row[2] not in self._whole:
+            child = _Expected(row, page.level - 1, after)
+            if child.digest in present or child.digest in self._whole:
+                held.append(child)
+            else:
                 missing |= 1 << index
-                self._expected.append(_Expected(row, page.level - 1, after))
+                self._expected.append(child)
             after = row[:2]
         if missing:
             self._wanted.append((digest, missing))
-        for child, child_after in to_visit if page.level > 1 else ():
-            self._descend(child, self._pages.read(child), child_after)
+        for child in held:
+            self._reuse(child)
+
+    def _reuse(self, expected: _Expected) -> None:
+        """A page that we hold is sound, but a peer could still hang it in the wrong place."""
+        expected.check(page := self._pages.read(expected.digest))
+        if expected.digest not in self._whole:
+            self._descend(expected.digest, page, expected.after)
+        elif page.level:
+            self._reuse(_Expected(page.rows()[0], page.level - 1, expected.after))
 
     def step(self) -> Want | None:
         """Store what has gathered, and return what to ask for next, if anything."""

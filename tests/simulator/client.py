@@ -66,14 +66,17 @@ class App(Connection):
     def send(self, lines):
         for line in lines.splitlines() if self.process.alive else ():
             message = json.loads(line)
-            if message.get("method") != "changed":
+            if "id" in message:
                 self._replies.append(message)
                 continue
             self.world.note(self.process.device, f"app {self.token} hears {line.decode()}")
             try:
-                self.watches[message["params"]["watch"]].changed(message["params"])
+                self.changed(message["params"])
             except Exception as error:
                 self.process.fail(error)  # the daemon would swallow it
+
+    def changed(self, change):
+        self.watches[change["watch"]].changed(change)
 
 
 class Watch:

@@ -11,10 +11,6 @@ from tests.simulator.world import World
 _PAUSES = [0, 0.001, 0.02, 0.2, 0.2, 1.5]
 
 
-class Failed(Exception):
-    pass
-
-
 def simulate(seed, verbose=False):
     """Run one seed and return its world, or raise `Failed`."""
     world = World(seed, verbose)
@@ -24,12 +20,7 @@ def simulate(seed, verbose=False):
     world.latencies = rng.choice([[0.001], [0.001, 0.05], [0.001, 0.05, 0.6]])
     if rng.random() < 0.6:
         world.retention = {"history": rng.choice([0, 5]), "base_window": rng.choice([0.5, 4])}
-    try:
-        world.run(_story)
-    except Exception as error:
-        raise Failed(
-            f"Seed {seed} failed: {error}\nReplay it with: python -m tests.simulator {seed} -v"
-        ) from error
+    world.run(_story, replay=str(seed))
     return world
 
 
@@ -40,11 +31,8 @@ def _pick(rng, weights):
 async def _story(world):
     rng = world.rng
     world.note(None, f"{world.knobs} {world.retention}")
-    for role in [
-        "admin",
-        "writer",
-        *rng.choices(["writer", "writer", "reader"], k=rng.randrange(3)),
-    ]:
+    others = rng.choices(["writer", "writer", "reader"], k=rng.randrange(3))
+    for role in ["admin", "admin", *others]:
         world.add_device(role)
     # Leaving out whole kinds of fault finds what the others would mask.
     faults = {fault: weight for fault, weight in FAULTS.items() if rng.random() < 0.6}

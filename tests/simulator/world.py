@@ -14,6 +14,10 @@ from tests.simulator.device import Device
 from tests.simulator.journal import Journal
 
 
+class Failed(Exception):
+    pass
+
+
 class World:
     def __init__(self, seed, verbose=False):
         self.seed = seed
@@ -40,8 +44,8 @@ class World:
         self._verbose = verbose
         self._failures = []
 
-    def run(self, story):
-        """Run `await story(world)`, and raise the first failure of any task."""
+    def run(self, story, replay=None):
+        """Run `await story(world)`, and raise `Failed` from the first failure of any task."""
 
         async def main():
             async with trio.open_nursery() as self.nursery:
@@ -54,7 +58,9 @@ class World:
         with seams.installed(self.seed, self.knobs):
             trio.run(main, clock=MockClock(autojump_threshold=0))
         if self._failures:
-            raise self._failures[0]
+            command = f"\nReplay it with: python -m tests.simulator {replay} -v" if replay else ""
+            error = self._failures[0]
+            raise Failed(f"Seed {self.seed} failed: {error}{command}") from error
 
     def fail(self, error):
         self._failures.append(error)
