@@ -165,11 +165,12 @@ class TextBuffer(Live):
         rescued = self._rescue(old) if isinstance(refusal, StaleBase) else []
         undone = self._undo.busy and self._authors == {self.client.device}
         self._follow(edits, undone and self._caret_follows_undo)
+        replaced = self._notified is None  # as the first text is, even an empty one
         self._start_from(self.text)
         for edit in rescued:
             self.splice(*edit)
         self._cursors.settled()
-        if (edits or rescued) and self.on_change:
+        if (edits or rescued or replaced) and self.on_change:
             self.on_change(edits + rescued)
         if refusal and not isinstance(refusal, StaleBase):
             self._report(refusal, old)

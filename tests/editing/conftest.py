@@ -3,9 +3,9 @@ import pytest
 from crdtd.testing import Cluster
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def two():
-    """Two paired daemons for all these tests, which each use documents of their own."""
+    """Two paired daemons for the tests of a module, which each use documents of their own."""
     with Cluster() as cluster:
         cluster.paired(["laptop", "desktop"])
         yield cluster

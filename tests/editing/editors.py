@@ -48,3 +48,9 @@ def agree(text, *editors):
         pump_until(lambda: all(e.settled and e.text == text for e in editors), *editors)
     finally:
         print([(editor.text, editor.errors) for editor in editors])
+
+
+def start(devices, two, doc, text, **options):
+    devices[0].client().put(doc, text, path="/body", type="text")
+    two.settle()
+    return [Editor(daemon, doc, user=daemon.name, **options) for daemon in devices]

@@ -7,15 +7,9 @@ import trio
 
 from crdtd.client import AsyncClient, Invalid, WrongType
 from crdtd.client.editing import Cursor, TextBuffer
-from tests.editing.editors import Editor, agree, named_client, pump_until
+from tests.editing.editors import Editor, agree, named_client, pump_until, start
 
 KEYS = "aab 😀😀é\b"  # few letters, so that a diff of two texts is always ambiguous
-
-
-def start(devices, two, doc, text, **options):
-    devices[0].client().put(doc, text, path="/body", type="text")
-    two.settle()
-    return [Editor(daemon, doc, user=daemon.name, **options) for daemon in devices]
 
 
 class Typist:
