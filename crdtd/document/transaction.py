@@ -85,8 +85,7 @@ class Transaction:
             self.cells.spend(len(payloads))
             counter, replica = self.dot
             self._journal += [(name, key, ()) for key in payloads]
-            cells = {key: ((counter, replica, payload),) for key, payload in payloads.items()}
-            self.cells.overlay[name] = cells
+            self.cells.overlay[name] = {k: ((counter, replica, p),) for k, p in payloads.items()}
 
     def mark(self, obj: str) -> None:
         """Record an edit, which revives the object if someone removes it concurrently."""
