@@ -75,10 +75,10 @@ def compress(*columns: bytes) -> bytes:
     return b"".join([*blocks, compressor.compress(columns[-1], compressor.FLUSH_FRAME)])
 
 
-def decompress(data: bytes) -> bytes:
+def decompress(data: bytes, limit: int = MAX_BYTES) -> bytes:
     decompressor = zstd.ZstdDecompressor()
     try:
-        plain = decompressor.decompress(data, max_length=MAX_BYTES)
+        plain = decompressor.decompress(data, max_length=limit)
     except zstd.ZstdError as error:
         raise Malformed(f"bad compression: {error}") from error
     if not decompressor.eof or decompressor.unused_data:

@@ -8,7 +8,8 @@ from msgspec import Meta
 from crdtd.lattice import encoding
 from crdtd.lattice.context import Head
 
-_COMPRESS_FROM = 400
+_COMPRESSIBLE = range(400, 8 << 20)
+"""Larger messages go as they are, so that no small one can claim much memory."""
 Name = Annotated[str, Meta(max_length=128)]
 
 
@@ -116,7 +117,7 @@ Message = (
 
 def encode(message: _Message) -> bytes:
     plain = encoding.encode((message.__struct_config__.tag, *msgspec.structs.astuple(message)))
-    if len(plain) < _COMPRESS_FROM or type(message) in (PageData, Offer, Want, Compressed):
+    if len(plain) not in _COMPRESSIBLE or type(message) in (PageData, Offer, Want, Compressed):
         return plain
     return encode(Compressed(encoding.compress(plain)))
 
@@ -125,5 +126,5 @@ def decode(data: bytes) -> Message:
     """Raises `Malformed`."""
     message: Any = encoding.decode(data, Message | Compressed)
     if type(message) is Compressed:
-        message = encoding.decode(encoding.decompress(message.message), Message)
+        message = encoding.decode(encoding.decompress(message.message, _COMPRESSIBLE.stop), Message)
     return message  # type: ignore[no-any-return]
