@@ -1,6 +1,7 @@
 """The methods that read documents."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import islice
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -80,16 +81,9 @@ class Got(msgspec.Struct):
 async def get(connection: Connection, params: GetParams) -> Got:
     """Read the value at a path, now or at an earlier version."""
     space, doc = connection.target(params.doc)
-    path = paths.parse(params.path)
-
-    def read(document: Document) -> Got:
-        value = reading.get(document, path, params.types)
-        if not params.types:
-            return Got(reading.encoded(value), "")
-        return Got(reading.encoded(reading.plain(value)), "", dict(reading.types_in(value, ())))
-
-    got, version = await read_at(space, doc, params.at, read)
-    return msgspec.structs.replace(got, version=version)
+    read = partial(reading.get_encoded, paths.parse(params.path), params.types)
+    (value, types), version = await read_at(space, doc, params.at, read)
+    return Got(msgspec.Raw(value), version, UNSET if types is None else types)
 
 
 class ListParams(Params):

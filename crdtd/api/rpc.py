@@ -37,6 +37,7 @@ class BadRequest(Invalid):
         self.request_id = request_id
 
 
+_encode_lines = msgspec.json.Encoder().encode_lines
 _decode_request = msgspec.json.Decoder(Request).decode
 
 
@@ -80,10 +81,12 @@ def parameters(request: Request, decoder: msgspec.json.Decoder[Any]) -> Any:
         raise _too_deep() from error
 
 
-def result(request_id: Raw, encoded: bytes) -> bytes:
-    if request_id is NO_ID:
-        return b""
-    return b'{"jsonrpc":"2.0","id":%b,"result":%b}\n' % (request_id, encoded)
+def _line(message: dict[str, object]) -> bytes:
+    return _encode_lines([{"jsonrpc": "2.0", **message}])
+
+
+def result(request_id: Raw, value: object) -> bytes:
+    return b"" if request_id is NO_ID else _line({"id": request_id, "result": value})
 
 
 def failure(request_id: Raw, error: Exception) -> bytes:
@@ -100,8 +103,8 @@ def failure(request_id: Raw, error: Exception) -> bytes:
     codes = {"invalid": INVALID_PARAMS, "internal": _INTERNAL_ERROR}
     code = error.code if isinstance(error, BadRequest) else codes.get(error.kind, _REFUSED)
     body = {"code": code, "message": str(error), "data": {**error.details, "kind": error.kind}}
-    return msgspec.json.encode({"jsonrpc": "2.0", "id": request_id, "error": body}) + b"\n"
+    return _line({"id": request_id, "error": body})
 
 
 def notification(method: str, params: object) -> bytes:
-    return msgspec.json.encode({"jsonrpc": "2.0", "method": method, "params": params}) + b"\n"
+    return _line({"method": method, "params": params})

@@ -11,13 +11,13 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
 import trio
 
 from crdtd.api import discovery, membership, reads, rpc, status, watching, writes  # noqa: F401
 from crdtd.api.connection import Connection
 from crdtd.api.registry import METHODS, Method
 from crdtd.api.rpc import BadRequest, Request
+from crdtd.document.requests import Write
 from crdtd.errors import CrdtdError, Invalid, TooLarge
 from crdtd.node import Node
 
@@ -148,6 +148,8 @@ async def _batches(sock: socket.socket, connection: Connection) -> AsyncIterator
         *lines, rest = (data or b"\n").split(b"\n")
         if lines:
             lines[0] = b"".join([*partial, lines[0]]) if size <= rpc.MAX_LINE_BYTES else b""
+            if size > writes.HUGE_REQUEST_BYTES:
+                await trio.sleep(0.001)  # others go between the slow steps of a huge request
             partial, size = [], 0
             yield lines
         if not data:
@@ -196,13 +198,12 @@ async def _answer_all(connection: Connection, lines: list[bytes], waiting: trio.
 
 async def _answer(connection: Connection, method: Method, request: Request) -> None:
     try:
-        if len(request.params) > writes.LARGE_REQUEST_BYTES:
-            params = await trio.to_thread.run_sync(rpc.parameters, request, method.decoder)
+        connection.request_bytes = size = len(request.params)
+        if size > writes.HUGE_REQUEST_BYTES and issubclass(method.params, Write):
+            result = await writes.write_huge(connection, request, method.params)
         else:
-            params = rpc.parameters(request, method.decoder)
-        connection.request_bytes = len(request.params)
-        result = await method.handler(connection, params)
-        connection.send(rpc.result(request.id, msgspec.json.encode(result)))
+            result = await method.handler(connection, rpc.parameters(request, method.decoder))
+        connection.send(rpc.result(request.id, result))
     except Exception as error:
         connection.send(rpc.failure(request.id, error))
     if follow_up := connection.after_reply:

@@ -1,21 +1,24 @@
 """The methods that change documents."""
 
 from collections.abc import Sequence
+from pickle import PickleBuffer
 
 import msgspec
+import trio
 
 from crdtd.api import rpc
 from crdtd.api.connection import Connection
 from crdtd.api.registry import method
 from crdtd.api.rpc import Request
-from crdtd.document.requests import Apply, Delete, Put, Write, fuse_keystrokes
+from crdtd.document.requests import Apply, Delete, Encoded, Put, Seq, Write, fuse_keystrokes
 from crdtd.errors import CrdtdError
 from crdtd.replica import bursts
-from crdtd.replica.writing import Burst
+from crdtd.replica.writing import Action, Burst
 from crdtd.space import Space
 from crdtd.space.writer import Client
 
 LARGE_REQUEST_BYTES = 1 << 18
+HUGE_REQUEST_BYTES = 1 << 20
 _MAX_BURST = 2000
 _MAX_BURST_WRITES = 4000
 _decode_apply = msgspec.json.Decoder(Apply).decode
@@ -25,32 +28,44 @@ class Written(msgspec.Struct):
     version: str
 
 
-async def _write(connection: Connection, request: Write) -> Written:
-    space, doc = connection.target(request.doc)
+class _Address(msgspec.Struct):
+    doc: str
+    base: str | None = None
+    seq: Seq | None = None
+
+
+_ADDRESS = msgspec.json.Decoder(_Address)
+
+
+async def _write(connection: Connection, to: Write | _Address, action: Action) -> Written:
+    space, doc = connection.target(to.doc)
     large = connection.request_bytes > LARGE_REQUEST_BYTES
-    return Written(
-        await space.writer.write(
-            doc, request.run, connection.client, request.base, request.seq, large=large
-        )
-    )
+    client = connection.client
+    return Written(await space.writer.write(doc, action, client, to.base, to.seq, large=large))
+
+
+async def write_huge(connection: Connection, request: Request, shape: type[Write]) -> Written:
+    """Carry out a write without decoding its value in this process."""
+    address = await trio.to_thread.run_sync(rpc.parameters, request, _ADDRESS)
+    return await _write(connection, address, Encoded(shape, PickleBuffer(request.params)))
 
 
 @method("apply")
 async def apply(connection: Connection, params: Apply) -> Written:
     """Apply operations to a document, all or none, and answer once they are on disk."""
-    return await _write(connection, params)
+    return await _write(connection, params, params.run)
 
 
 @method("put")
 async def put(connection: Connection, params: Put) -> Written:
     """Make the least change that gives a value, keeping types and identities."""
-    return await _write(connection, params)
+    return await _write(connection, params, params.run)
 
 
 @method("delete")
 async def delete(connection: Connection, params: Delete) -> Written:
     """Remove a document."""
-    return await _write(connection, params)
+    return await _write(connection, params, params.run)
 
 
 async def burst(connection: Connection, lines: Sequence[Request | CrdtdError], start: int) -> int:
@@ -131,16 +146,14 @@ async def _finish(
         replica.set_seq(client.id, seq)
     record = bursts.pack(client.unit, [request.params for request in requests])
     running.finish(record, based=applies[0].base is not None, even_if_empty=True)
-    version = replica.versions.name(replica.number).encode()
+    version = replica.versions.name(replica.number)
     try:
         await space.engine.commit(replica.next_commit, client.id)
     except CrdtdError as error:
         connection.send(b"".join(rpc.failure(request.id, error) for request in requests))
         return
-    template = b'{"jsonrpc":"2.0","id":%b,"result":{"version":"' + version + b'.%d"}}\n'
+    template = b'{"jsonrpc":"2.0","id":%b,"result":{"version":"' + version.encode() + b'.%d"}}\n'
     replies = [
         template % (r.id, step) for step, r in enumerate(requests[:-1], 1) if r.id is not rpc.NO_ID
     ]
-    connection.send(
-        b"".join([*replies, rpc.result(requests[-1].id, b'{"version":"%b"}' % version)])
-    )
+    connection.send(b"".join([*replies, rpc.result(requests[-1].id, Written(version))]))

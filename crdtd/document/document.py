@@ -1,8 +1,9 @@
 """An open document: its cells, and the indexes that make reading them quick."""
 
 from bisect import bisect_left, insort
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from crdtd.document.sequences import Block, Sequences
 from crdtd.lattice import objects, slots
@@ -14,6 +15,8 @@ from crdtd.lattice.outline import Outline, place_of
 from crdtd.lattice.sequence import Sequence
 from crdtd.lattice.slots import ENTRY, EPOCH, INITIAL, MEMBER, Place, section
 from crdtd.lattice.types import members, register, rw_map
+
+T = TypeVar("T")
 
 _BLOCK_TABLES = (slots.ANCHOR, slots.CONTENT, slots.HIDDEN)
 _OUTLINE_SECTIONS = (slots.MARKS, slots.GRAVES, slots.MOVES)
@@ -192,6 +195,10 @@ class Document:
         """Estimate how many objects the indexes hold."""
         sets = sum(map(len, self._sorted_members.values()))
         return self.sequences.weight + sets + len(self.outline.moves)
+
+
+def read_cells(reader: Callable[[Document], T], cells: Cells) -> T:
+    return reader(Document(cells))
 
 
 def shown(place: Place) -> Place:

@@ -106,6 +106,15 @@ def encoded(value: Any) -> msgspec.Raw:
     return msgspec.Raw(msgspec.json.encode(value))
 
 
+def get_encoded(
+    path: Path, with_types: bool, document: Document
+) -> tuple[bytes, dict[str, str] | None]:
+    value = get(document, path, with_types)
+    if not with_types:
+        return msgspec.json.encode(value), None
+    return msgspec.json.encode(plain(value)), dict(types_in(value, ()))
+
+
 def is_present(document: Document, path: Path) -> bool:
     try:
         return bool(document.rivals(*paths.find_place(document, path)))

@@ -1,5 +1,7 @@
 """The requests that write to a document, as the socket carries them."""
 
+from dataclasses import dataclass
+from pickle import PickleBuffer
 from typing import Annotated, Any
 
 import msgspec
@@ -10,6 +12,7 @@ from crdtd.document.editor import Editor
 from crdtd.document.operations import Operation, Splice
 from crdtd.document.put import put
 from crdtd.document.reading import Typed
+from crdtd.errors import Invalid
 from crdtd.lattice.slots import ROOT_PLACE
 from crdtd.lattice.widths import CODE_POINTS, measure, width_of
 
@@ -52,6 +55,21 @@ class Delete(Write, kw_only=True):
         if not reading.exists(editor.document):
             raise reading.no_document(self.doc)
         editor.transaction.remove(ROOT_PLACE)
+
+
+@dataclass
+class Encoded:
+    """A huge request, which only the process that runs it decodes."""
+
+    shape: type[Write]
+    params: PickleBuffer
+
+    def __call__(self, editor: Editor) -> None:
+        try:
+            request = msgspec.json.decode(self.params, type=self.shape)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise Invalid(f"Bad parameters: {str(error)[:300]}. See `rpc.discover`.") from error
+        request.run(editor)
 
 
 def fuse_keystrokes(requests: list[Apply], start: int, unit: int) -> tuple[int, Splice | None]:

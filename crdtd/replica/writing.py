@@ -2,16 +2,22 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 from crdtd.document.document import Before, Document
 from crdtd.document.editor import Editor
 from crdtd.document.transaction import Transaction
 from crdtd.lattice.cells import Cells
+from crdtd.lattice.context import Head
 from crdtd.lattice.delta import Delta, next_head
 from crdtd.lattice.facts import apply_edit
 from crdtd.lattice.widths import CODE_POINTS
+from crdtd.replica.author import Author
 from crdtd.replica.replica import Replica
+from crdtd.replica.state import State
 from crdtd.replica.views import View
+from crdtd.store import worker
 from crdtd.store.log import NO_BASIS
 from crdtd.store.tree import Tree
 
@@ -91,6 +97,42 @@ class Burst:
                 replica.observer.changed(document, before, since, entry)
 
 
+@dataclass
+class _Draft:
+    """All that a large transaction needs, in a form that can go to another process."""
+
+    state: State
+    current: Cells
+    seen: Cells
+    author: Author
+    device: str
+    now: int
+
+    def write(self, action: Action, unit: int, changes: int) -> Delta | tuple[bytes, Head] | None:
+        """Return the delta or, if that would be too large, the new root and the author's head."""
+        context = self.state.context
+        stale = self.seen is not self.current
+        transaction = Transaction(
+            Document(self.seen),
+            self.author.replica,
+            context.clock + 1,
+            self.now,
+            self.current if stale else None,
+        )
+        action(Editor(transaction, unit))
+        header = replace(self.author).header(context, transaction, changes, self.device)
+        if transaction.size <= _MAX_DELTA_WRITES:
+            return Delta.build(header, edits) if (edits := transaction.edits()) else None
+        for section, changed in transaction.edits().items() if stale else ():
+            for key, edit in changed.items():
+                self.current.put(
+                    section, key, apply_edit(section, self.current.get(section, key), edit)
+                )
+        tree = self.state.fold()
+        tree.pages.save()
+        return tree.root, next_head(context, header, tree.root)
+
+
 class BulkWrite:
     """One large transaction, made on a copy under a replica id of its own while writes go on.
 
@@ -102,43 +144,32 @@ class BulkWrite:
     ) -> None:
         self._replica = replica
         self._client = client
-        self._author = replica.bulk_author
-        self._state = state = replica.state()
+        state = replica.state()
         self._basis = view.base if view else state.number
-        self._current = Cells(doc, state.tree, state.overlays.setdefault(doc, {}))
-        self._cells = view.document.cells.copy() if view else self._current
-        self._identity = replica.identify(self._author)
-        self._delta: Delta | None = None
-        self._tree: Tree | None = None
-
-    def run(self, action: Action, unit: int = CODE_POINTS, changes: int = 1) -> None:
-        """Do the work. This is the part for a thread."""
-        replica, context = self._replica, self._state.context
-        current = None if self._cells is self._current else self._current
-        now = int(replica.now() * 1000)
-        transaction = Transaction(
-            Document(self._cells), self._identity, context.clock + 1, now, current
+        current = Cells(doc, state.tree, state.overlays.setdefault(doc, {}))
+        seen = view.document.cells.copy() if view else current
+        replica.identify(author := replica.bulk_author)
+        self._draft = _Draft(
+            state, current, seen, author, replica.device, int(replica.now() * 1000)
         )
-        action(Editor(transaction, unit))
-        if transaction.size <= _MAX_DELTA_WRITES:
-            if edits := transaction.edits():
-                header = self._author.header(context, transaction, changes, replica.device)
-                self._delta = Delta.build(header, edits)
-            return
-        for section, changed in transaction.edits().items() if current else ():
-            for key, edit in changed.items():
-                cell = apply_edit(section, self._current.get(section, key), edit)
-                self._current.put(section, key, cell)
-        self._tree = self._state.fold()
-        replica.pages.save()
-        header = self._author.header(context, transaction, changes, replica.device)
-        context.advance(next_head(context, header, self._tree.root))
+        self._outcome: Delta | tuple[bytes, Head] | None = None
+
+    def run(
+        self, action: Action, unit: int = CODE_POINTS, changes: int = 1, *, apart: bool = False
+    ) -> None:
+        """Do the work. This is the part for a thread, which may wait on a process `apart`."""
+        job = partial(self._draft.write, action, unit, changes)
+        self._outcome = worker.run(self._replica.pages, job) if apart else job()
 
     def finish(self) -> None:
-        replica, state = self._replica, self._state
-        if self._delta:
-            replica.apply([self._delta], self._client, self._basis)
-        elif self._tree:
-            replica.jump(
-                state.number, self._tree, state.context, self._cells.doc, self._client, self._basis
-            )
+        replica, draft, state = self._replica, self._draft, self._draft.state
+        if self._outcome is None:
+            return
+        draft.author.told = state.context.tick
+        if isinstance(self._outcome, Delta):
+            replica.apply([self._outcome], self._client, self._basis)
+            return
+        root, head = self._outcome
+        state.context.advance(head)
+        tree = Tree(replica.pages, root)
+        replica.jump(state.number, tree, state.context, draft.seen.doc, self._client, self._basis)

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from crdtd.errors import StorageError
 from crdtd.space.engine import Engine
+from crdtd.space.standings import Standings
 from crdtd.space.watchers import Watchers
 from crdtd.sync import PeerError
 from crdtd.sync.gossip import Gossip
@@ -14,6 +15,7 @@ from crdtd.sync.session import Session
 class Exchange(Protocol):
     gossip: Gossip
     engine: Engine
+    standings: Standings
     watchers: Watchers
     channels: dict[Session, "Channel"]
 
@@ -60,6 +62,7 @@ class Channel:
     def close(self) -> None:
         if self._space.channels.pop(self.session, None):
             self._gossip.close(self.session)
+            self._space.standings.save()
             self._space.stir_soon()
 
     @property

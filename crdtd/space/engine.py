@@ -3,15 +3,18 @@
 import logging
 import math
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 import trio
 
-from crdtd.document.document import Document
+from crdtd.document.document import Document, read_cells
 from crdtd.errors import StorageError
 from crdtd.lattice.cells import Overrun
 from crdtd.replica.replica import Commit, Replica
 from crdtd.space.signal import Signal
+from crdtd.store import worker
 from crdtd.store.database import Damaged
 
 T = TypeVar("T")
@@ -19,6 +22,7 @@ log = logging.getLogger(__name__)
 
 LOOP_BUDGET = 6000
 """How many cells a request may handle on the event loop: some 10 ms of work."""
+_THREAD_BUDGET = 150_000
 
 
 class Engine:
@@ -64,14 +68,22 @@ class Engine:
         return await trio.to_thread.run_sync(work, limiter=self._readers)
 
     async def read(self, doc: str, reader: Callable[[Document], T]) -> tuple[T, int]:
-        """Read a document, and return the number of the state that was read too."""
+        """Read a document, and return the number of the state that was read too.
+
+        A reader that is a `partial` must be picklable, and moves to a process if the job is huge.
+        """
         self.flush()
         document, number = self.replica.document(doc), self.replica.number
         try:
             return within_budget(document, reader), number
         except Overrun:
             cells = document.cells.copy()
-        return await self.in_thread(lambda: reader(Document(cells))), number
+        job = partial(read_cells, reader, cells)
+        with suppress(Overrun):
+            cells.budget = _THREAD_BUDGET if isinstance(reader, partial) else math.inf
+            return await self.in_thread(job), number
+        cells.budget = math.inf
+        return await self.in_thread(partial(worker.run, self.replica.pages, job)), number
 
 
 def within_budget(document: Document, reader: Callable[[Document], T]) -> T:

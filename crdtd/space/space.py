@@ -10,7 +10,6 @@ import trio
 
 from crdtd.document.document import Before, Document
 from crdtd.errors import StorageError
-from crdtd.lattice.context import Context
 from crdtd.lattice.facts import covers
 from crdtd.replica.replica import Observer, Replica
 from crdtd.replica.retention import Retention
@@ -19,6 +18,7 @@ from crdtd.space.channel import Channel
 from crdtd.space.collector import Collector
 from crdtd.space.engine import Engine
 from crdtd.space.presence import Presence
+from crdtd.space.standings import Standings
 from crdtd.space.summary import Counter, Summary
 from crdtd.space.upkeep import Upkeep
 from crdtd.space.watchers import Watchers
@@ -46,6 +46,7 @@ class Space(Observer):
         self.collector = Collector(engine, self.gossip, self.writer, base_window, self.stir_soon)
         self.upkeep = Upkeep(engine, self.gossip, self.retention, self.collector, self.views)
         self.counter = Counter(engine)
+        self.standings = Standings(replica, self.gossip)
         self.channels: dict[Session, Channel] = {}
         self._timer = trio.CancelScope()
         self._joining = False
@@ -66,6 +67,7 @@ class Space(Observer):
             self.engine.flush()
             for watcher in self.watchers:
                 watcher.sink.hang_up()
+            self.standings.save()
             self.replica.database.close()
 
     def watches(self, doc: str) -> bool:
@@ -142,7 +144,7 @@ class Space(Observer):
         self.replica.renew_identity()
 
     def behind(self, peer: str) -> int:
-        return self.replica.context.changes_ahead_of(self.gossip.last_known.get(peer) or Context())
+        return self.standings.behind(peer)
 
     async def summary(self) -> Summary:
         docs, conflicts, root = 0, dict[str, int](), b""

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import trio
 
+from crdtd.document.requests import Encoded
 from crdtd.errors import Invalid, ReadOnly, StorageError
 from crdtd.lattice.cells import Overrun
 from crdtd.lattice.widths import CODE_POINTS
@@ -126,11 +128,14 @@ class Writer:
         replica = self._replica
         self._busy[doc] = trio.Event()
         try:
+            apart = isinstance(action, Encoded)
             async with self._engine.rewriting:
                 self.check_role()
                 self._engine.flush()
                 write = BulkWrite(replica, doc, client.id, self.view(doc, client, base))
-                await trio.to_thread.run_sync(write.run, action, client.unit, changes)
+                await trio.to_thread.run_sync(
+                    partial(write.run, apart=apart), action, client.unit, changes
+                )
                 self._engine.flush()
                 if seq:
                     replica.set_seq(client.id, seq)

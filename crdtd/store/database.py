@@ -45,6 +45,9 @@ class Damaged(StorageError):
         super().__init__(f"The store is damaged: {what}. Run `crdtd verify` for what to do.")
         self.what = what
 
+    def __reduce__(self) -> tuple[type["Damaged"], tuple[str]]:
+        return Damaged, (self.what,)
+
 
 class Database:
     def __init__(self, path: Path | None) -> None:

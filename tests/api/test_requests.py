@@ -178,3 +178,12 @@ def test_discovery_describes_every_method(line):
     assert {"get", "apply", "watch", "status", "invite"} <= methods.keys()
     assert {p["name"] for p in methods["apply"]["params"] if p["required"]} == {"doc", "ops"}
     assert "Splice" in described["components"]["schemas"]
+
+
+def test_a_huge_request_has_the_same_results_and_errors(line, doc):
+    big = {f"key{n:06}": n for n in range(160_000)}
+    base = line.call("put", doc=doc, value=big)["version"]
+    line.call("put", doc=doc, path="/unseen", value=1, base=base)
+    assert line.refusal("put", doc=doc, value=big, pth="") == "invalid"
+    assert line.refusal("put", doc=doc, path="/key000001/x", value=big) == "wrong_type"
+    assert line.call("get", doc=doc)["value"] == big | {"unseen": 1}
