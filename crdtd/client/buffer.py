@@ -125,7 +125,7 @@ class TextBuffer(Live):
         return self._undo.redo()
 
     def close(self) -> None:
-        if not self.closed and self.client.connected:
+        if not self.closed:
             self._cursors.withdraw()
         super().close()
 

@@ -5,9 +5,11 @@ An offset means nothing on another device, so selections travel as anchors. The 
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+from crdtd.client.errors import DaemonUnreachable
 from crdtd.client.live import Live
 from crdtd.client.reply import Reply
 from crdtd.client.results import Location, Presence
@@ -77,7 +79,8 @@ class Cursors:
 
     def withdraw(self) -> None:
         if self._name is not None:
-            self._requests.presence(self._live.doc, None)
+            with suppress(DaemonUnreachable):  # a closed client's presence has ended already
+                self._requests.presence(self._live.doc, None)
 
     def _may_ask(self) -> bool:
         return self._live.in_step and not self._live.closed

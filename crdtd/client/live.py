@@ -184,6 +184,7 @@ class Live:
         if reply is not self._reading or not self._watch:
             return  # we have written since
         self._reading = None
+        self.closed |= self._watch.closed  # as it is when the device has left the space
         if self.closed or isinstance(reply.error, DaemonUnreachable):
             self._settle()
         elif isinstance(reply.error, NotFound):

@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import random
 import select
 
@@ -52,6 +53,38 @@ def test_two_people_type_in_one_paragraph_through_a_restart(devices, two, doc, s
     assert [daemon.client().get(doc, "/body") for daemon in devices] == [expected] * 2
     assert [editor.widget for editor in editors] == [expected] * 2
     assert not editors[0].errors + editors[1].errors
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.soak) for seed in range(1, 11))]
+)
+def test_edits_anywhere_keep_the_order_that_their_authors_saw(devices, two, doc, seed):
+    rng, letters = random.Random(seed), map(chr, itertools.count(0x1F300))
+    editors = [*start(devices, two, doc, ""), Editor(devices[0], doc)]
+    alive, views = set(), []
+    for round_number in range(400):
+        editor = rng.choice(editors)
+        at = rng.randint(0, len(editor.text))
+        erased = editor.text[at : at + rng.choice([0, 0, 1, 4])]
+        typed = "".join(itertools.islice(letters, rng.choice([0, 1, 1, 5])))
+        editor.splice(at, len(erased), typed)
+        editor.widget, alive = editor.text, alive - set(erased) | set(typed)
+        views.append(editor.text)
+        for other in rng.sample(editors, 2):
+            left_of_caret = other.text[other.caret - 1 : other.caret]
+            select.select([other.client], [], [], 0.001)
+            other.client.pump()
+            if left_of_caret and left_of_caret in other.text:
+                assert other.text[other.caret - 1] == left_of_caret
+        if round_number == 200:
+            devices[0].kill()
+            devices[0].start()
+    pump_until(lambda: all(set(editor.text) == alive for editor in editors), *editors)
+    final = editors[0].text
+    agree(final, *editors)
+    assert len(final) == len(alive)
+    for view in views:
+        assert [c for c in view if c in alive] == sorted(alive & set(view), key=final.index)
 
 
 def test_words_typed_at_the_same_spot_stay_whole(devices, two, doc):
@@ -119,6 +152,18 @@ def test_a_refused_edit_is_handed_back(devices, doc):
     agree("plain", ada)
     [(error, unsaved)] = ada.errors
     assert (type(error), unsaved, ada.widget) == (WrongType, "abplain", "plain")
+
+
+def test_typing_in_a_space_that_was_left_is_handed_back(devices):
+    devices[0].cli("space", "create", "left")
+    ada = Editor(devices[0], "left:note")
+    ada.press("saved")
+    agree("saved", ada)
+    devices[0].call("space.leave", name="left", force=True)
+    pump_until(lambda: not ada.client.connected, ada)
+    ada.press(" or not")
+    pump_until(lambda: ada.errors, ada)
+    assert ada.closed and ada.errors[0][1] == "saved or not"
 
 
 def test_bad_edits_change_nothing(devices, two, doc):
