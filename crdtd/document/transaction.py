@@ -179,6 +179,9 @@ class Transaction:
         outline = self.document.outline
         for other, skipped in outline.trace(obj)[1].items():
             self.write(MOVES, other, tuple(f for f in outline.moves[other] if f not in skipped))
+            if not self.cells.get(GRAVES, other):
+                # Its link went when it moved. Should no move be left, this keeps it afloat.
+                self.state(GRAVES, other, ())
         # Earlier placements are the fallback for a cycle. One in the same parent would be no help.
         earlier = [] if carried else outline.moves.get(obj, ())
         fallbacks = [fact for fact in earlier if fact[2][0] != place[0]]

@@ -79,7 +79,7 @@ class Model:
             if payload != CLEARED
             and (payload[1] if is_link(payload) else f"i{obj}#{key}") not in moved
         ]
-        for other, (dot, (parent, at, *carried)) in self.placed.items():
+        for other, (dot, (parent, at)) in self.placed.items():
             if (parent, at) != (obj, key) or not self._floats(other):
                 continue
             if other[0] != "i":
@@ -87,7 +87,7 @@ class Model:
                 continue
             home, position = other[1:].split("#")
             own = [f for f in self.tables["e" + home].get(position, []) if not is_link(f[1])]
-            claims += own or [(dot, value) for value in carried]
+            claims += own or self.tables["i" + home].get(position, [])[-1:]
         ranked = sorted(claims, key=lambda claim: claim[0], reverse=True)
         values = list({repr(payload): payload for _, payload in ranked}.values())
         latest = max(filter(is_stamped, values), key=lambda payload: payload[1], default=None)

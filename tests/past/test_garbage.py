@@ -148,3 +148,15 @@ def test_a_text_that_is_never_left_alone_still_loses_its_dead_anchors(devices):
         a.collect(devices)
         b.pull(a)
     assert len(a.slots()) < 20
+
+
+def test_an_object_whose_only_move_lost_to_a_cycle_survives_the_next_move(devices):
+    a, b = devices
+    a.apply({"op": "add", "path": "", "value": {"x": {}, "y": {"v": 1}, "z": {}}})
+    b.pull(a)
+    a.apply({"op": "move", "from": "/x", "path": "/y/x"})
+    b.apply({"op": "move", "from": "/y", "path": "/x/y"})
+    a.pull(b)
+    a.apply({"op": "move", "from": "/y/x", "path": "/z/x"})
+    settle(devices)
+    assert typed(b.document) == {"y": {"v": 1}, "z": {"x": {}}}
