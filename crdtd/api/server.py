@@ -13,7 +13,7 @@ from pathlib import Path
 
 import trio
 
-from crdtd.api import discovery, membership, reads, rpc, status, watching, writes  # noqa: F401
+from crdtd.api import backups, discovery, membership, mending, reads, rpc, status, watching, writes  # noqa: F401
 from crdtd.api.connection import Connection
 from crdtd.api.registry import METHODS, Method
 from crdtd.api.rpc import BadRequest, Request

@@ -43,6 +43,11 @@ COMMANDS = {
     "resolve": "conflicts:resolve",
     "mirror": "mirror:mirror",
     "wait": "status:wait",
+    "backup": "backups:backup",
+    "restore": "backups:restore",
+    "import": "backups:import_",
+    "verify": "backups:verify",
+    "unfork": "backups:unfork",
     "completion": "completion:completion",
 }
 

@@ -9,6 +9,7 @@ from crdtd.config import Config
 from crdtd.node.contacts import Contacts
 from crdtd.node.folder import Folder
 from crdtd.node.memberships import Memberships
+from crdtd.node.mending import Mender
 from crdtd.node.network import Network
 from crdtd.space import Space
 
@@ -19,6 +20,7 @@ class Node:
     def __init__(self, folder: Folder, config: Config, listener: socket.socket) -> None:
         self.config = config
         self.memberships = Memberships(folder, config)
+        self.mender = Mender(self.memberships)
         self.contacts = Contacts(folder)
         self.network = Network(self.memberships, self.contacts, listener)
 
@@ -48,6 +50,7 @@ class Node:
         try:
             async with trio.open_nursery() as nursery:
                 await nursery.start(self.memberships.run)
+                await nursery.start(self.mender.run)
                 nursery.start_soon(self.network.run)
                 nursery.start_soon(self.contacts.run)
                 task_status.started()

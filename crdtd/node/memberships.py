@@ -11,7 +11,10 @@ import trio
 from crdtd.config import Config
 from crdtd.errors import NotFound, StorageError
 from crdtd.node.folder import Damaged, Folder, Record
+from crdtd.safety import salvage
+from crdtd.safety.checks import check_present
 from crdtd.space import Space
+from crdtd.store import database
 from crdtd.trust.encoding import Rejected
 from crdtd.trust.entries import Entry
 from crdtd.trust.invitations import Invitation
@@ -60,10 +63,14 @@ class Memberships:
         self.stores: dict[str, Space] = {}
         self.by_alias: dict[str, Space] = {}
         self.unsaved: StorageError | None = None
+        self.unusable: dict[str, StorageError] = {}  # the held spaces whose stores await mending
+        self.on_damage: Callable[[], None] = lambda: None
         self.on_change: Callable[[], None] = lambda: None
         self.lock = trio.Lock()  # held across changes that open or close stores
         self._running: dict[str, tuple[trio.CancelScope, trio.Event]] = {}
-        if saved := folder.load(_FILE, _Saved):
+        saved = folder.load(_FILE, _Saved)
+        self._is_first_start = saved is None
+        if saved:
             self.all = {membership.id: membership for membership in self._restore(saved)}
         else:
             self.commit(Membership(DEFAULT_SPACE, Roster.found(self.identity, config.name)))
@@ -89,7 +96,8 @@ class Memberships:
 
     def store(self, membership: Membership) -> Space:
         if (store := self.stores.get(membership.id)) is None:
-            raise NotFound(f"The space {membership.alias!r} is being reopened. Try again.")
+            reason = self.unusable.get(membership.id) or "Try again."
+            raise StorageError(f"The space {membership.alias!r} is being reopened. {reason}")
         return store
 
     def fellows(self, membership: Membership) -> list[str]:
@@ -125,7 +133,12 @@ class Memberships:
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         async with trio.open_nursery() as self._nursery:
             for membership in self.held():
-                await self.open(membership.roster)
+                try:
+                    if not self._is_first_start:
+                        check_present(self.folder.database(membership.id))
+                    await self.open(membership.roster)
+                except database.Damaged as error:
+                    self.unusable[membership.id] = error
             task_status.started()
             await trio.sleep_forever()
 
@@ -137,6 +150,8 @@ class Memberships:
             history=self.config.history if roster.keeps_history else 0,
             base_window=self.config.base_window,
         )
+        token = trio.lowlevel.current_trio_token()
+        store.replica.database.on_damage = lambda: token.run_sync_soon(self.on_damage)
         store.set_members(roster.roles(), roster.hash)
         await self._nursery.start(self._keep, roster.space, store)
         self.stores[roster.space] = store
@@ -144,6 +159,9 @@ class Memberships:
         return store
 
     async def close(self, space: str) -> None:
+        self.unusable.pop(space, None)
+        if space not in self.stores:
+            return
         del self.stores[space]
         self._publish()
         scope, closed = self._running.pop(space)
@@ -158,7 +176,10 @@ class Memberships:
         closed = trio.Event()
         with trio.CancelScope() as scope:
             self._running[space] = (scope, closed)
-            await store.run(task_status=task_status)
+            async with trio.open_nursery() as nursery:
+                await nursery.start(store.run)
+                nursery.start_soon(salvage.run, store)
+                task_status.started()
         closed.set()
 
     def _with(self, changed: Iterable[Membership], dropped: Iterable[str]) -> dict[str, Membership]:

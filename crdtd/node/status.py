@@ -126,6 +126,7 @@ def _alarms(node: Node) -> list[Notice]:
         alarms.append(
             Notice("duplicate_identity", f"This machine and another have the same key, {remedy}")
         )
+    alarms += [Notice("damage", text) for text in node.mender.alarms()]
     if unsaved := node.memberships.unsaved:
         alarms.append(Notice("storage", f"A change of membership is not saved yet. {unsaved}"))
     return alarms + [n for one in node.memberships.held() for n in _exclusion(node, one)]

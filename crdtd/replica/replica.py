@@ -2,6 +2,7 @@
 
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby, islice
 
@@ -9,7 +10,7 @@ from crdtd.document.document import Before, Document
 from crdtd.errors import StorageError
 from crdtd.lattice import encoding
 from crdtd.lattice.cells import Cells, Overlay
-from crdtd.lattice.context import Context
+from crdtd.lattice.context import Context, Head
 from crdtd.lattice.delta import Delta, next_head
 from crdtd.replica.author import Author
 from crdtd.replica.state import State
@@ -87,12 +88,14 @@ class Replica:
         expected = snapshot.since
         for entry in self.log.entries(snapshot.since, self.number):
             if entry.number != (expected := expected + 1):
-                raise Damaged(f"record {expected} of the log is missing")
+                raise self.database.damaged(f"record {expected} of the log is missing")
             if entry.last > context.vector.get(entry.replica, 0):
                 delta = Delta.load(entry.delta)
                 self._cells_to_change(entry.doc).apply(delta)
                 context.advance(next_head(context, delta.header, delta.encoded))
                 self.unfolded_bytes += len(entry.delta)
+        if expected != self.number:
+            raise self.database.damaged(f"record {expected + 1} of the log is missing")
 
     def snapshot_at(self, number: int) -> Snapshot:
         """Return the latest snapshot up to a number. Before the first, the state was empty."""
@@ -108,6 +111,22 @@ class Replica:
             author.replica = self.random() or 1
             self.own_replicas.add(author.replica)
         return author.replica
+
+    def forked_replica(self, heads: Iterable[Head]) -> int:
+        """Return a replica whose history here does not pass through its head, or 0."""
+        for head in heads:
+            ours = self.context.vector.get(head.replica, 0)
+            if self.context.forked_from(head) or self.is_outrun_by(head):
+                return head.replica
+            entry = head.counter < ours and self.log.entry_after(head.replica, head.counter)
+            if entry and Delta.load(entry.delta).contradicts(Context([head])):
+                return head.replica
+        return 0
+
+    def is_outrun_by(self, head: Head) -> bool:
+        """Only a copy of this process can have written more under its id than it has itself."""
+        replica = head.replica
+        return replica in self.own_replicas and head.counter > self.context.vector.get(replica, 0)
 
     def _cells_to_change(self, doc: str) -> Cells:
         return Cells(doc, self.tree, self.overlays.setdefault(doc, {}))
@@ -220,7 +239,8 @@ class Replica:
         """Go back to what is on disk."""
         docs = {entry.doc for entry in self.pending}
         self.next_commit.error = error
-        self._load()
+        with suppress(Damaged):  # the database has said so, and its owner is about to close it
+            self._load()
         self.observer.reverted(docs, error)
 
     def entries_after(self, number: int) -> Iterator[Entry]:

@@ -1,7 +1,7 @@
 """A space's state at one moment, which a thread can read while writes go on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from heapq import merge
 from itertools import groupby
 
@@ -14,6 +14,7 @@ from crdtd.lattice.facts import Cell, covers, join
 from crdtd.lattice.objects import CLEARED
 from crdtd.store import rewrite
 from crdtd.store.page import Page
+from crdtd.store.pages import Pages
 from crdtd.store.tree import Tree, diff_leaves
 
 
@@ -30,6 +31,10 @@ class State:
     def fold(self) -> Tree:
         """Return the whole state as a tree. Its new pages are not saved yet."""
         return rewrite.rewrite(self.tree, rewrite.changes_in(self.overlays))
+
+    def fold_aside(self) -> Tree:
+        """Fold into pages that are never saved, which needs no lock. Keep this state meanwhile."""
+        return replace(self, tree=Tree(Pages(self.tree.pages.database), self.tree.root)).fold()
 
     def roots(self, prefix: str = "", after: str | None = None) -> Iterator[tuple[str, Cell]]:
         """Yield, in order, each document that ever existed, with the facts at its root."""

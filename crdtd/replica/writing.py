@@ -169,6 +169,8 @@ class BulkWrite:
         if isinstance(self._outcome, Delta):
             replica.apply([self._outcome], self._client, self._basis)
             return
+        # The log will not hold this write, so it could not show a fork in what came after.
+        replica.bulk_author = Author()
         root, head = self._outcome
         state.context.advance(head)
         tree = Tree(replica.pages, root)

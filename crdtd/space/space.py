@@ -1,8 +1,6 @@
 """Wires one space's parts together."""
 
 import math
-import secrets
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -11,19 +9,19 @@ import trio
 from crdtd.document.document import Before, Document
 from crdtd.errors import StorageError
 from crdtd.lattice.facts import covers
-from crdtd.replica.replica import Observer, Replica
+from crdtd.replica.replica import Observer
 from crdtd.replica.retention import Retention
 from crdtd.replica.views import Views
 from crdtd.space.channel import Channel
 from crdtd.space.collector import Collector
 from crdtd.space.engine import Engine
+from crdtd.space.opening import open_replica
 from crdtd.space.presence import Presence
 from crdtd.space.standings import Standings
 from crdtd.space.summary import Counter, Summary
 from crdtd.space.upkeep import Upkeep
 from crdtd.space.watchers import Watchers
 from crdtd.space.writer import Writer
-from crdtd.store.database import Database
 from crdtd.store.log import Entry
 from crdtd.store.tree import EMPTY_ROOT_HASH
 from crdtd.sync import stability
@@ -34,9 +32,7 @@ from crdtd.sync.session import Session
 class Space(Observer):
     def __init__(self, path: Path, device: str, *, history: float, base_window: float) -> None:
         self.retention = Retention(history, base_window)
-        self.replica = replica = Replica(
-            Database(path), device, time.time, lambda: secrets.randbits(63)
-        )
+        self.replica = replica = open_replica(path, device)
         self.engine = engine = Engine(replica)
         self.gossip = Gossip(replica, trio.current_time)
         self.views = Views(replica, base_window)

@@ -1,10 +1,10 @@
-"""The SQLite file. One connection serves every thread, and a transaction is on disk when it ends."""
+"""The SQLite file. All threads share one connection, and a transaction is on disk when it ends."""
 
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,22 @@ from crdtd.errors import StorageError
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"crdt")
+_SIGNS_OF_DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CONSTRAINT
 
+# Pages have hashes and the log has checksums. Each row of these small tables holds itself twice.
+_COPIED = {
+    "floor": "replica || ' ' || counter",
+    "epochs": "first || ' ' || tag",
+    "clients": "name || ' ' || seq",
+    "progress": "name || ' ' || number",
+}
+
+
+def _copy(table: str) -> str:
+    return f"copy TEXT AS ({_COPIED[table]}) STORED"
+
+
+_LAYOUT = "SELECT name, sql FROM sqlite_schema ORDER BY name"
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE pages (hash BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
@@ -28,21 +43,26 @@ CREATE TABLE snapshots (
     number INTEGER PRIMARY KEY, since INTEGER NOT NULL, time REAL NOT NULL,
     root BLOB NOT NULL, context BLOB NOT NULL, checksum INTEGER NOT NULL
 );
-CREATE TABLE floor (replica INTEGER PRIMARY KEY, counter INTEGER NOT NULL);
-CREATE TABLE epochs (first INTEGER PRIMARY KEY, tag TEXT NOT NULL);
-CREATE TABLE clients (name TEXT PRIMARY KEY, seq INTEGER NOT NULL) WITHOUT ROWID;
-CREATE TABLE progress (name TEXT PRIMARY KEY, number INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE floor (replica INTEGER PRIMARY KEY, counter INTEGER NOT NULL, {_copy("floor")});
+CREATE TABLE epochs (first INTEGER PRIMARY KEY, tag TEXT NOT NULL, {_copy("epochs")});
+CREATE TABLE clients (name TEXT PRIMARY KEY, seq INTEGER NOT NULL, {_copy("clients")});
+CREATE TABLE progress (name TEXT PRIMARY KEY, number INTEGER NOT NULL, {_copy("progress")});
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
+with closing(sqlite3.connect(":memory:")) as _fresh:
+    _EXPECTED_LAYOUT = _fresh.executescript(_SCHEMA).execute(_LAYOUT).fetchall()
 
 
 class Damaged(StorageError):
     """Stored bytes are not the ones that were written."""
 
     def __init__(self, what: str) -> None:
-        super().__init__(f"The store is damaged: {what}. Run `crdtd verify` for what to do.")
+        super().__init__(
+            f"The store is damaged: {what}. crdtd keeps the file and rebuilds it; "
+            "`crdtd status` says if it needs help."
+        )
         self.what = what
 
     def __reduce__(self) -> tuple[type["Damaged"], tuple[str]]:
@@ -53,10 +73,18 @@ class Database:
     def __init__(self, path: Path | None) -> None:
         """Open or create a store. Without a path it lives in memory."""
         self.path = path
+        self.damage: Damaged | None = None
+        """The first damage found. From then on nothing is written."""
+        self.on_damage: Callable[[], None] = lambda: None
+        """Called once, in whichever thread finds it."""
         self._lock = threading.RLock()
-        if path and not path.exists():
-            os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        self._inodes: dict[bytes, int] = {}
+        self._connect(path)
+
+    def _connect(self, path: Path | None) -> None:
         with self._translating():
+            if path and not path.exists():
+                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
             self._connection = sqlite3.connect(
                 path or ":memory:", isolation_level=None, check_same_thread=False
             )
@@ -70,20 +98,58 @@ class Database:
         # Exclusive locking keeps the WAL index in memory, so a full disk can still be read.
         self._connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         version = self.one("PRAGMA user_version")
-        if version > FORMAT and self.one("PRAGMA application_id") == APPLICATION_ID:
+        if FORMAT < version < 256 and self.one("PRAGMA application_id") == APPLICATION_ID:
             raise StorageError(
                 f"{self.path} has format {version}, and this crdtd reads up to {FORMAT}. "
                 "Upgrade crdtd; the file was left as it is."
             )
-        if version == 0:
+        if version == 0 and not self.all(_LAYOUT):
             self._connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         elif version != FORMAT:
-            raise Damaged("its header is not crdtd's")
+            raise self.damaged("its header is not crdtd's")
         self._connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
         )
         if version == 0:
             self._connection.executescript(_SCHEMA)
+        self.check_tables()
+        if file := self.one("SELECT CAST(file AS BLOB) FROM pragma_database_list"):
+            self._inodes = {name: os.stat(name).st_ino for name in (file, file + b"-wal")}
+
+    def damaged(self, what: str) -> Damaged:
+        """Note damage, and return the error to raise."""
+        error = Damaged(what)
+        if self.damage is None:
+            self.damage = error
+            self.on_damage()
+        return error
+
+    def check_tables(self) -> None:
+        """Check the layout and the small tables."""
+        if self.all(_LAYOUT) != _EXPECTED_LAYOUT:
+            raise self.damaged("its tables are not crdtd's")
+        for table, row in _COPIED.items():
+            if self.one(f"SELECT count(*) FROM {table} WHERE copy IS NOT {row}"):
+                raise self.damaged(f"a row of the table `{table}` is corrupt")
+
+    def intact_clients(self) -> list[tuple[str, int]]:
+        return self.all(f"SELECT name, seq FROM clients WHERE copy IS {_COPIED['clients']}")
+
+    def is_in_place(self) -> bool:
+        """SQLite would go on writing to a deleted or emptied file, and lose it all at the end."""
+        for name, inode in self._inodes.items():
+            try:
+                found = os.stat(name)
+            except FileNotFoundError:
+                return False
+            if found.st_ino != inode or not (found.st_size or name.endswith(b"-wal")):
+                return False
+        return True
+
+    def copy_to(self, path: Path) -> None:
+        """Copy what this connection can still read, even if its file is gone."""
+        with self._lock, self._translating(), closing(sqlite3.connect(path)) as copy:
+            self._connection.backup(copy)
 
     def close(self) -> None:
         with self._lock:
@@ -93,7 +159,7 @@ class Database:
         try:
             with self._lock:
                 return self._connection.execute(sql, parameters).fetchall()
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:
             raise self._explain(error) from error
 
     def one(self, sql: str, *parameters: object) -> Any:
@@ -109,6 +175,10 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         with self._lock, self._translating():
+            if self.damage:
+                raise Damaged(self.damage.what)
+            if not self.is_in_place():
+                raise self.damaged("its file was deleted, emptied or replaced")
             self._connection.execute("BEGIN")
             try:
                 yield
@@ -134,13 +204,18 @@ class Database:
     def _translating(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError, OSError) as error:
             raise self._explain(error) from error
 
-    def _explain(self, error: sqlite3.Error) -> StorageError:
+    def _explain(self, error: Exception) -> StorageError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            return Damaged(str(error))
+        # The messages of these two quote what was read, which may be a document's.
+        if isinstance(error, UnicodeDecodeError) or str(error).startswith("Could not decode"):
+            return self.damaged("it holds text that is not UTF-8")
+        if code in _SIGNS_OF_DAMAGE or str(error) == "unsupported file format":
+            return self.damaged(f"SQLite reports {str(error)[:100]!r}")
+        if code == sqlite3.SQLITE_READONLY and self.path and os.access(self.path, os.W_OK):
+            return self.damaged("its header forbids writing")
         if code == sqlite3.SQLITE_FULL:
             return StorageError(
                 f"The disk that holds {self.path} is full, so nothing was written. "

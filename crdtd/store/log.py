@@ -7,7 +7,7 @@ from zlib import crc32
 from crdtd.lattice import encoding
 from crdtd.lattice.context import Context
 from crdtd.lattice.facts import Vector
-from crdtd.store.database import Damaged, Database
+from crdtd.store.database import Database
 
 _ROWS_PER_READ = 256
 ANY_DOCUMENT = ""
@@ -55,15 +55,14 @@ def _sealed(row: Sequence[Any]) -> tuple[Any, ...]:
     return *row, crc32(encoding.encode(tuple(row)))
 
 
-def _opened(row: Sequence[Any]) -> Sequence[Any]:
-    if _sealed(row[:-1])[-1] != row[-1]:
-        raise Damaged(f"record {row[0]} of the log is corrupt")
-    return row[:-1]
-
-
 class Log:
     def __init__(self, database: Database) -> None:
         self._database = database
+
+    def _opened(self, row: Sequence[Any]) -> Sequence[Any]:
+        if _sealed(row[:-1])[-1] != row[-1]:
+            raise self._database.damaged(f"record {row[0]} of the log is corrupt")
+        return row[:-1]
 
     def append(self, entries: Sequence[Entry]) -> None:
         rows = [_sealed(entry) for entry in entries]
@@ -77,7 +76,7 @@ class Log:
         sql = f"{sql} ORDER BY number LIMIT {_ROWS_PER_READ}"
         while after < through:
             rows = self._database.all(sql, after, through, *([] if doc is None else [doc]))
-            yield from (Entry(*_opened(row)) for row in rows)
+            yield from (Entry(*self._opened(row)) for row in rows)
             after = rows[-1][0] if len(rows) == _ROWS_PER_READ else through
 
     def documents_between(self, after: int, through: int) -> set[str]:
@@ -102,7 +101,15 @@ class Log:
         """Return a replica's first delta that goes beyond a counter."""
         sql = "SELECT * FROM log WHERE replica = ? AND last > ? ORDER BY last LIMIT 1"
         rows = self._database.all(sql, replica, counter)
-        return Entry(*_opened(rows[0])) if rows else None
+        return Entry(*self._opened(rows[0])) if rows else None
+
+    def latest_of(self, replica: int, limit: int) -> Iterator[Entry]:
+        """Yield a replica's last deltas, in order."""
+        sql = "SELECT number FROM log WHERE replica = ? ORDER BY last DESC LIMIT ?"
+        if replica and (rows := self._database.all(sql, replica, limit)):
+            yield from (
+                e for e in self.entries(rows[-1][0] - 1, rows[0][0]) if e.replica == replica
+            )
 
     def cost_after(self, replica: int, counter: int, through: int, limit: int) -> int:
         """Estimate the bytes of work in a replica's later deltas, looking at `limit` at most."""
@@ -144,8 +151,8 @@ class Log:
         """Return the latest snapshot at or before a number."""
         sql = "SELECT * FROM snapshots WHERE number <= ? ORDER BY number DESC LIMIT 1"
         rows = self._database.all(sql, number)
-        return Snapshot(*_opened(rows[0])) if rows else None
+        return Snapshot(*self._opened(rows[0])) if rows else None
 
     def snapshots(self) -> list[Snapshot]:
         rows = self._database.all("SELECT * FROM snapshots ORDER BY number")
-        return [Snapshot(*_opened(row)) for row in rows]
+        return [Snapshot(*self._opened(row)) for row in rows]

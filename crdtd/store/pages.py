@@ -15,13 +15,9 @@ CACHE_BYTES = 4 << 20
 _PAGES_PER_COMMIT = 500
 
 
-def _corrupt(digest: bytes) -> Damaged:
-    return Damaged(f"page {digest.hex()[:12]} is corrupt")
-
-
 class Pages:
     def __init__(self, database: Database) -> None:
-        self._database = database
+        self.database = database
         self._cache: OrderedDict[bytes, Page] = OrderedDict()
         self._cached_bytes = 0
         self._lock = threading.Lock()
@@ -55,26 +51,29 @@ class Pages:
         try:
             return Page.decode(digest, self._compressed(digest))
         except Malformed as error:
-            raise _corrupt(digest) from error
+            raise self._corrupt(digest) from error
 
     def checked(self, digest: bytes) -> bytes:
         """Return a page's compressed bytes for a peer. Damage must not leave this device."""
         try:
             unseal(digest, data := self._compressed(digest))
         except Malformed as error:
-            raise _corrupt(digest) from error
+            raise self._corrupt(digest) from error
         return data
+
+    def _corrupt(self, digest: bytes) -> Damaged:
+        return self.database.damaged(f"page {digest.hex()[:12]} is corrupt")
 
     def _compressed(self, digest: bytes) -> bytes:
         data = self._unsaved.get(digest)
-        data = data or self._database.one("SELECT data FROM pages WHERE hash = ?", digest)
+        data = data or self.database.one("SELECT data FROM pages WHERE hash = ?", digest)
         if type(data) is not bytes:
-            raise Damaged(f"page {digest.hex()[:12]} is missing")
+            raise self.database.damaged(f"page {digest.hex()[:12]} is missing")
         return data
 
     def present(self, digests: list[bytes]) -> set[bytes]:
         marks = ",".join("?" * len(digests))
-        rows = self._database.all(f"SELECT hash FROM pages WHERE hash IN ({marks})", *digests)
+        rows = self.database.all(f"SELECT hash FROM pages WHERE hash IN ({marks})", *digests)
         return {digest for (digest,) in rows}
 
     def add(self, digest: bytes, compressed: bytes) -> None:
@@ -88,8 +87,8 @@ class Pages:
         self._unsaved = {}
 
     def store(self, pages: list[tuple[bytes, bytes]]) -> None:
-        with self._database.transaction():
-            self._database.many("INSERT OR IGNORE INTO pages VALUES (?, ?)", pages)
+        with self.database.transaction():
+            self.database.many("INSERT OR IGNORE INTO pages VALUES (?, ?)", pages)
 
     def copy_from(self, other: "Pages", root: bytes) -> None:
         digests = iter(other.reachable([root]))
@@ -113,8 +112,8 @@ class Pages:
         return found
 
     def hashes(self) -> set[bytes]:
-        return {digest for (digest,) in self._database.all("SELECT hash FROM pages")}
+        return {digest for (digest,) in self.database.all("SELECT hash FROM pages")}
 
     def delete(self, digests: list[bytes]) -> None:
-        with self._database.transaction():
-            self._database.many("DELETE FROM pages WHERE hash = ?", [(d,) for d in digests])
+        with self.database.transaction():
+            self.database.many("DELETE FROM pages WHERE hash = ?", [(d,) for d in digests])

@@ -13,6 +13,7 @@ from crdtd.lattice.context import Context
 from crdtd.lattice.encoding import Malformed
 from crdtd.lattice.facts import covers
 from crdtd.replica.replica import Replica
+from crdtd.replica.trail import remember_fork
 from crdtd.sync import messages
 from crdtd.sync.board import Board
 from crdtd.sync.messages import PeerError
@@ -28,8 +29,8 @@ _RESUME_WINDOW = 600.0
 
 _FORK = (
     "holds writes that contradict this device's, as happens when a running machine is copied, so "
-    "the two have stopped syncing this space. Both keep their data: see 'A forked device' in the "
-    "reliability manual."
+    "the two have stopped syncing this space. Both keep their data. Run `crdtd unfork` on one "
+    "side: see 'A forked device' in the reliability manual."
 )
 
 
@@ -92,8 +93,12 @@ class Gossip:
             "we_write": self.writes(self._replica.device),
         }
         try:
-            for data in encoded if not session.alarm else ():
-                session.receive(messages.decode(data), **roles)
+            for message in map(messages.decode, encoded):
+                try:
+                    if not session.alarm or type(message) is messages.Fork:
+                        session.receive(message, **roles)
+                except Forked as fork:
+                    self._raise_alarm(session, fork.replica)
         except Malformed as error:
             session.inbox.clear()
             self._cut_fetch(session)
@@ -101,8 +106,6 @@ class Gossip:
         except StorageError:
             self._cut_fetch(session)
             raise
-        except Forked as fork:
-            self._raise_alarm(session, fork.replica)
         if session.greeted:
             self.last_known[session.peer] = session.theirs
         self.deliver()
@@ -122,6 +125,9 @@ class Gossip:
         session.alarm = _FORK
         session.inbox.clear()
         session.end_repair()
+        session.tell_of_fork(replica)
+        if replica and self.writes(session.peer):
+            remember_fork(self._replica, replica)
         if replica in self._replica.own_replicas:
             self._replica.renew_identity()
 

@@ -99,6 +99,14 @@ class Compressed(_Message, tag=12):
     message: bytes
 
 
+class Fork(_Message, tag=13):
+    """We hold different histories of this replica, and exchange nothing more."""
+
+    replica: int
+    trail: list[tuple[int, int]]
+    """Counters and digests that ours passed through, which show where the two parted."""
+
+
 Message = (
     Progress
     | Pull
@@ -112,6 +120,7 @@ Message = (
     | Answer
     | Notice
     | Neighbours
+    | Fork
 )
 
 

@@ -6,11 +6,14 @@ from crdtd.lattice.context import Context, Head
 from crdtd.lattice.delta import Delta, next_head
 from crdtd.lattice.encoding import Malformed
 from crdtd.replica.replica import Replica
+from crdtd.replica.trail import known_fork, trail
 from crdtd.sync import messages as m
 from crdtd.sync.board import Board
 from crdtd.sync.fetch import Fetch
 from crdtd.sync.inbox import Inbox
 from crdtd.sync.source import Forked, Source
+
+_MAX_FORKS = 4
 
 
 class Session:
@@ -29,6 +32,8 @@ class Session:
         self.pulling = False
         self.alarm: str | None = None
         """Why the two states must not be merged. Nothing more is exchanged once it is set."""
+        self.their_trails: dict[int, list[tuple[int, int]]] = {}
+        self._told_forks: set[int] = set()
         self.answered = 0
         self.last_heard = -math.inf
         self._source = Source(replica, self.theirs)
@@ -75,6 +80,11 @@ class Session:
         if replica.snapshot.since == replica.number:
             self._queue.append(m.Probe(replica.context.fingerprint(), replica.tree.root))
 
+    def tell_of_fork(self, replica: int) -> None:
+        if replica not in self._told_forks and len(self._told_forks) < _MAX_FORKS:
+            self._told_forks.add(replica)
+            self._queue.append(m.Fork(replica, trail(self._replica, replica)))
+
     def end_repair(self) -> None:
         if self.fetch:
             self._say(m.Want([]))
@@ -93,13 +103,18 @@ class Session:
             raise Malformed("a session must start with progress")
         match message:
             case m.Progress(heads):
+                if not self.greeted and (forked := self._replica.forked_replica(heads)):
+                    self.greeted = True
+                    raise Forked(forked)
                 self.greeted = True
                 self._learn(heads)
             case m.Deltas(encoded) if peer_writes:
                 self._take([Delta.parse(data) for data in encoded])
             case m.Offer() if peer_writes and self.pulling and not self.fetch:
                 self.fetch = Fetch(self._replica.pages, self._replica.tree, message)
-                self._learn(list(self.fetch.context.heads.values()))
+                self._learn(heads := list(self.fetch.context.heads.values()))
+                if forked := known_fork(self._replica, heads):
+                    raise Forked(forked)
                 self._continue(self.fetch)
             case m.PageData(pages) if self.fetch:
                 self.fetch.receive(pages)
@@ -112,6 +127,10 @@ class Session:
                 self._source.want(message)
             case m.Done() | m.Offer() if not self.fetch:
                 self.pulling, self._must_announce = False, True
+            case m.Fork(replica, theirs):
+                if len(self.their_trails) < _MAX_FORKS:
+                    self.their_trails[replica] = theirs
+                raise Forked(replica if replica in self._replica.context.vector else 0)
             case m.Probe():
                 self._compare(message)
             case m.Ask(number):
@@ -125,7 +144,7 @@ class Session:
 
     def _learn(self, heads: list[Head]) -> None:
         for head in heads:
-            if self._replica.context.forked_from(head):
+            if self._replica.context.forked_from(head) or self._replica.is_outrun_by(head):
                 raise Forked(head.replica)
             if head.counter:
                 self.theirs.advance(head)

@@ -1,0 +1,48 @@
+"""Socket methods that check stores and end forks."""
+
+import msgspec
+
+from crdtd.api.backups import Contents, Held, SpaceParams, chosen
+from crdtd.api.connection import Connection
+from crdtd.api.registry import method
+from crdtd.errors import StorageError
+from crdtd.node import mending
+from crdtd.node.memberships import DEFAULT_SPACE
+
+
+class Verified(msgspec.Struct):
+    name: str
+    pages: int
+    records: int
+    problems: list[str]
+
+
+class Verdict(msgspec.Struct):
+    intact: bool
+    spaces: list[Verified]
+
+
+@method("verify", in_order=False)
+async def verify(connection: Connection, params: SpaceParams) -> Verdict:
+    """Check every stored byte of one space or all. A damaged store is then rebuilt."""
+    node, spaces = connection.node, []
+    for held in chosen(node.memberships, params.space):
+        pages, records, problems = 0, 0, list(node.mender.problems(held))
+        try:
+            pages, records = await mending.verify(node.memberships.store(held), structure=True)
+        except StorageError as error:
+            problems = [str(error)]
+        spaces.append(Verified(held.alias, pages, records, problems))
+    return Verdict(not any(space.problems for space in spaces), spaces)
+
+
+class UnforkParams(SpaceParams):
+    discard: bool = False
+
+
+@method("unfork")
+async def unfork(connection: Connection, params: UnforkParams) -> Contents:
+    """Write the changes since a fork anew or, with `discard`, fetch the whole space again."""
+    held = connection.node.memberships.named(params.space or DEFAULT_SPACE)
+    docs = await connection.node.mender.unfork(held, discard=params.discard)
+    return Contents([Held(held.alias, docs)])

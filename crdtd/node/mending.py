@@ -1,0 +1,169 @@
+"""Takes a suspect store out of service, checks it, rebuilds it if need be, and reopens it."""
+
+import logging
+import math
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from crdtd.errors import Invalid, StorageError
+from crdtd.node.memberships import Membership, Memberships
+from crdtd.replica.trail import trail
+from crdtd.safety import checks, kept, rebuilding
+from crdtd.safety.checks import Checked
+from crdtd.space import Space
+from crdtd.space.opening import open_replica
+from crdtd.store.database import Damaged
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 3.0
+_FIRST_SCRUB_SECONDS = 3600.0
+_SCRUB_SECONDS = 7 * 86400.0
+_FROM_BACKUP = "`crdtd import BACKUP` or `crdtd restore DOC --from BACKUP`"
+
+
+async def verify(store: Space, *, structure: bool) -> Checked:
+    """Raises `Damaged`, and mending then follows by itself."""
+    async with store.engine.rewriting:
+        check = partial(checks.check, store.replica.database, structure=structure)
+        return await trio.to_thread.run_sync(check)
+
+
+class Mender:
+    def __init__(self, memberships: Memberships) -> None:
+        self._memberships = memberships
+        self._wanted = trio.Event()
+        memberships.on_damage = lambda: self._wanted.set()
+
+    async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        await self._mend_all()
+        task_status.started()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._scrub)
+            while True:
+                with trio.move_on_after(_RETRY_SECONDS if self._memberships.unusable else math.inf):
+                    await self._wanted.wait()
+                self._wanted = trio.Event()
+                await self._mend_all()
+
+    async def _scrub(self) -> None:
+        """Finds decay in what nobody reads, while peers still have their copies."""
+        await trio.sleep(_FIRST_SCRUB_SECONDS)
+        while True:
+            for store in list(self._memberships.stores.values()):
+                with suppress(StorageError):
+                    await verify(store, structure=False)
+            await trio.sleep(_SCRUB_SECONDS)
+
+    async def _mend_all(self) -> None:
+        memberships = self._memberships
+        async with memberships.lock:
+            for held in memberships.held():
+                store = memberships.stores.get(held.id)
+                if store and (damage := store.replica.database.damage):
+                    await self._take_out(held, store)
+                    memberships.unusable[held.id] = damage
+                if held.id in memberships.unusable:
+                    await self._mend(held)
+
+    async def _take_out(self, held: Membership, store: Space) -> None:
+        """A deleted file lasts only as long as our connection to it, so it is copied first."""
+        database, path = store.replica.database, self._memberships.folder.database(held.id)
+        copy, is_gone = kept.new_name(path, kept.DAMAGED), not checks.is_present(path)
+        if not database.is_in_place():
+            with suppress(StorageError):
+                await trio.to_thread.run_sync(database.copy_to, copy)
+        await self._memberships.close(held.id)
+        if is_gone and checks.is_present(copy):
+            log.error("The store of %r was deleted or emptied while in use.", held.alias)
+            with suppress(OSError):  # the copy is then salvaged like any wreck
+                kept.put_in_place(copy, path)
+
+    async def _mend(self, held: Membership) -> None:
+        memberships = self._memberships
+        try:
+            await trio.to_thread.run_sync(self._make_sound, held)
+            await memberships.open(memberships.all[held.id].roster)
+            del memberships.unusable[held.id]
+        except StorageError as error:
+            if str(error) != str(memberships.unusable[held.id]):
+                log.error("%s", error)
+            memberships.unusable[held.id] = error
+
+    def _make_sound(self, held: Membership) -> None:
+        """A suspicion is not enough: a reader may only have lost a race with the sweeper."""
+        path, device = self._memberships.folder.database(held.id), self._memberships.device
+        try:
+            _check_closed(path, device)
+        except Damaged as damage:
+            wreck = rebuilding.after_damage(path, device)
+            log.error("The store of %r is damaged: %s. Kept as %s.", held.alias, damage.what, wreck)
+
+    async def unfork(self, held: Membership, *, discard: bool) -> int:
+        """Returns how many documents were written anew, or discarded."""
+        memberships = self._memberships
+        async with memberships.lock:
+            store = memberships.store(held)
+            path, device = memberships.folder.database(held.id), memberships.device
+            if not any(session.their_trails for session in store.channels):
+                raise Invalid(
+                    "No connected peer contradicts this device, so nothing was changed. "
+                    "Run this while `crdtd status` shows the alarm."
+                )
+            rebuild = partial(rebuilding.afresh, path, device)
+            if not discard:
+                store.writer.check_role()
+                rebuild = partial(rebuilding.after_fork, path, device, *_fork_point(store))
+            with trio.CancelScope(shield=True):
+                await memberships.close(held.id)
+                memberships.unusable[held.id] = StorageError("Its fork is being undone.")
+                try:
+                    docs = await trio.to_thread.run_sync(rebuild)
+                finally:
+                    await self._mend(held)
+                    self._wanted.set()
+        return docs
+
+    def alarms(self) -> Iterator[str]:
+        for held in self._memberships.held():
+            yield from (f"{held.alias}: {text}" for text in self.problems(held))
+
+    def problems(self, held: Membership) -> Iterator[str]:
+        if error := self._memberships.unusable.get(held.id):
+            yield f"Out of service. {error}"
+        for wreck in kept.damaged(self._memberships.folder.database(held.id)):
+            if not (report := kept.report_of(wreck)).exists():
+                yield (
+                    f"The store was damaged, and is kept as {wreck}. Documents may be missing or "
+                    "old until another writer is reached. If none is left, revoke them, and what "
+                    f"is readable comes back; for the rest use {_FROM_BACKUP}."
+                )
+            elif text := report.read_text("utf-8", "replace"):
+                yield (
+                    f"The store was damaged and has been rebuilt. {text} Bring back what is "
+                    f"missing with {_FROM_BACKUP}. Deleting {wreck} ends this alarm."
+                )
+
+
+def _check_closed(path: Path, device: str) -> None:
+    checks.check_present(path)
+    with closing(open_replica(path, device).database) as database:
+        checks.check(database, structure=True)
+
+
+def _fork_point(store: Space) -> tuple[int, int]:
+    """Return a forked replica, and the last of its counters that both sides agree on."""
+    for author, theirs in (item for s in store.channels for item in s.their_trails.items()):
+        if common := set(theirs) & set(trail(store.replica, author)):
+            shared = max(common)[0]
+            if any(s.theirs.vector.get(author, 0) > shared and not s.alarm for s in store.channels):
+                raise Invalid(
+                    "Another connected device holds this side's writes, and would send them back. "
+                    "Stop this daemon, run `crdtd unfork --discard` there, and then try again."
+                )
+            return author, shared
+    raise rebuilding.untraceable()

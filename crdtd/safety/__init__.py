@@ -1,0 +1,1 @@
+"""Backups, checks, and the rebuilding of stores that are damaged or forked."""

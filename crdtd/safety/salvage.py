@@ -1,0 +1,125 @@
+"""Once a peer has given a rebuilt store its past back, takes from the wreck what never left it."""
+
+import logging
+from contextlib import closing
+from itertools import count, islice
+from pathlib import Path
+
+import trio
+
+from crdtd.document import reading
+from crdtd.errors import CrdtdError, StorageError
+from crdtd.lattice.facts import covers
+from crdtd.safety import kept, remains
+from crdtd.safety.rebuilding import ENTRIES_PER_COMMIT, becoming, replay
+from crdtd.safety.remains import Remains
+from crdtd.safety.wreck import Wreck
+from crdtd.space import Space
+from crdtd.space.writer import Client
+from crdtd.store.tree import Tree
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 5.0
+_RECHECK_SECONDS = 1.0
+_NAMES_SHOWN = 10
+
+
+async def run(space: Space) -> None:
+    """Salvage each wreck beside a space's store that has no report yet. Safe to cut short."""
+    assert space.replica.database.path
+    for path in kept.damaged(space.replica.database.path):
+        while not kept.report_of(path).exists():
+            try:
+                report = await _salvage(space, path)
+                kept.write_report(path, report)
+                log.warning("Finished with %s: %s.", path, "see status" if report else "healed")
+            except StorageError as error:
+                space.engine.report(error)
+                await trio.sleep(_RETRY_SECONDS)
+
+
+def _has_other_writers(space: Space) -> bool:
+    return any(map(space.gossip.writes, space.gossip.roles.keys() - {space.replica.device}))
+
+
+async def _until_healed(space: Space) -> None:
+    while _has_other_writers(space) and not any(
+        channel.synced and space.gossip.writes(session.peer)
+        for session, channel in space.channels.items()
+    ):
+        with trio.move_on_after(_RECHECK_SECONDS):
+            await space.engine.advanced.wait()
+
+
+async def _salvage(space: Space, path: Path) -> str:
+    await _until_healed(space)
+    with closing(Wreck(path, space.replica.pages)) as wreck:
+        await _rejoin(space, wreck)
+        space.engine.flush()
+        live = space.replica.state()
+        found = await trio.to_thread.run_sync(remains.find, wreck, live)
+        # With a base, edits that arrive meanwhile are merged rather than overwritten.
+        copies = await _write_back(space, found, space.replica.versions.name(live.number))
+        unread = await trio.to_thread.run_sync(wreck.may_hide_writes)
+    wiped_and_healed = not path.stat().st_size and _has_other_writers(space)
+    return _report(found, copies, unread and not wiped_and_healed)
+
+
+async def _rejoin(space: Space, wreck: Wreck) -> None:
+    """Take what can keep its own dots, so that a copy which some peer has is not doubled."""
+    replica = space.replica
+
+    def newest_usable() -> int:
+        known = dict(replica.context.vector)
+        usable = (
+            covers(known, snapshot.context().vector) or wreck.is_whole(snapshot.root)
+            for snapshot in wreck.snapshots
+        )
+        return next((index for index, found in enumerate(usable) if found), -1)
+
+    since = 0
+    if (index := await trio.to_thread.run_sync(newest_usable)) >= 0:
+        snapshot = wreck.snapshots[index]
+        since = snapshot.since
+        if not covers(replica.context.vector, snapshot.context().vector):
+            await space.upkeep.join(Tree(wreck.pages, snapshot.root), snapshot.context())
+    entries = wreck.entries(since)
+    while batch := await trio.to_thread.run_sync(list, islice(entries, ENTRIES_PER_COMMIT)):
+        replay(replica, batch)
+
+
+async def _write_back(space: Space, found: Remains, base: str) -> list[str]:
+    """Write values as new edits. Returns the names of those that had to become copies."""
+    copies, client = [], Client("?salvage")
+    for doc, value, _, replaces in found.remnants:
+        name = doc if replaces else _free_name(space, doc)
+        try:
+            await space.writer.write(name, becoming(name, value), client, base)
+            copies += [] if replaces else [name]
+        except StorageError:
+            raise
+        except CrdtdError:
+            found.lost.append(doc)
+    return copies
+
+
+def _free_name(space: Space, doc: str) -> str:
+    names = (f"{doc[:200]}.recovered{'' if n == 1 else n}" for n in count(1))
+    return next(name for name in names if not reading.exists(space.replica.document(name)))
+
+
+def _report(found: Remains, copies: list[str], unread: bool) -> str:
+    partial = [remnant.doc for remnant in found.remnants if not remnant.whole]
+    findings = []
+    if found.holes or unread:
+        findings.append("Part of it is unreadable, so writes that no peer had may be lost.")
+    for label, names in (
+        ("Unreadable", found.lost),
+        ("Possibly incomplete", partial),
+        ("Saved as copies, for you to merge", copies),
+    ):
+        if names:
+            more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
+            findings.append(f"{label}: {', '.join(map(repr, names[:_NAMES_SHOWN]))}{more}.")
+    return " ".join(findings)

@@ -1,0 +1,200 @@
+import random
+import shutil
+
+import pytest
+
+from crdtd.errors import StorageError
+from crdtd.testing.daemon import eventually
+from tests.faults.stores import (
+    alarms,
+    everything,
+    flip,
+    flip_within,
+    incr,
+    keys,
+    leaves_with,
+    patiently,
+    query,
+    store_of,
+    until_holds,
+    wrecks_of,
+)
+
+LARGE = keys(6000)  # goes straight into pages, and never into the log
+
+
+def test_a_bad_page_heals_from_a_peer_and_unsent_writes_keep_their_dots(cluster, pair):
+    a, b = pair
+    b.call("put", doc="large", value=LARGE)
+    cluster.settle()
+    cluster.partition([a])
+    incr(a, by=5)
+    a.call("put", doc="unsent", value=keys(6000, "u"))
+    incr(a, by=2)
+    incr(b, by=100)
+    a.stop()
+    for leaf in leaves_with(store_of(a), "k003000"):
+        flip_within(store_of(a), leaf)
+    damaged = store_of(a).stat().st_ino
+    a.start()
+    with pytest.raises(StorageError, match="damaged"):
+        a.call("get", doc="large", path="/k003000")
+    eventually(lambda: "until another writer is reached" in alarms(a))
+    cluster.heal()
+    expected = {"large": LARGE, "unsent": keys(6000, "u"), "count": {"n": 107}}
+    until_holds(b, expected)
+    cluster.settle()
+    eventually(lambda: not alarms(a))
+    assert [wreck.stat().st_ino for wreck in wrecks_of(a)] == [damaged]
+    assert a.call("verify")["intact"]
+
+
+def test_a_newcomer_gets_nothing_damaged(cluster):
+    a, b = cluster.paired(2)
+    a.call("put", doc="large", value=LARGE)
+    cluster.settle()
+    b.stop()
+    a.stop()
+    flip_within(store_of(a), leaves_with(store_of(a), "k003000")[0])
+    a.start()
+    a.pair(c := cluster.start())
+    eventually(lambda: wrecks_of(a))
+    b.start()
+    for daemon in (a, b, c):
+        until_holds(daemon, {"large": LARGE})
+
+
+def test_alone_it_keeps_what_is_readable_and_says_how_to_restore(daemon, tmp_path):
+    daemon.call("put", doc="large", value=LARGE)
+    daemon.call("put", doc="other", value=keys(6000, "o"))
+    incr(daemon, by=3)
+    daemon.cli("backup", tmp_path / "backup")
+    path = store_of(daemon)
+    daemon.call("space.create", name="work")
+    daemon.call("put", doc="work:plan", value=[1])
+    daemon.stop()
+    leaves = leaves_with(path, "k003000")
+    daemon.start()
+    for leaf in leaves:
+        flip_within(path, leaf)
+    checked = daemon.cli("verify", check=False)
+    assert checked.returncode == 1 and "personal: The store is damaged: page" in checked.stdout
+    assert daemon.call("get", doc="work:plan")["value"] == [1]
+    eventually(lambda: "Possibly incomplete: 'large'" in alarms(daemon))
+    assert "restore DOC --from" in alarms(daemon)
+    found = everything(daemon)
+    assert (found["other"], found["count"]) == (keys(6000, "o"), {"n": 3})
+    assert found["large"].items() < LARGE.items() and len(found["large"]) > 5000
+    daemon.cli("restore", "large", "--from", tmp_path / "backup")
+    wrecks_of(daemon)[0].unlink()
+    assert everything(daemon)["large"] == LARGE and not alarms(daemon)
+
+
+def test_writes_after_a_bad_log_record_are_salvaged(cluster, apart):
+    a, b = apart
+    a.call("put", doc="first", value="a value that will rot")
+    a.call("put", doc="second", value={"safe": 1})
+    a.stop()
+    path = store_of(a)
+    query(path, "DELETE FROM snapshots WHERE number > 1")  # as if no checkpoint had come
+    flip_within(path, b"a value that will rot")
+    a.start()
+    cluster.heal()
+    until_holds(b, {"common": {"kept": True}, "second": {"safe": 1}})
+    eventually(lambda: "may be lost" in alarms(a))
+    cluster.settle()
+
+
+HARMS = {
+    "deleted": lambda path: path.unlink(),
+    "emptied": lambda path: path.write_bytes(b""),
+    "cut": lambda path: path.write_bytes(path.read_bytes()[:20_000]),
+    "header": lambda path: flip(path, 3),
+    "schema": lambda path: flip_within(path, b"requests BLOB"),
+    "small table": lambda path: flip_within(path, b"=app 1"),
+}
+
+
+def test_a_store_that_is_ruined_at_start_comes_back_from_a_peer(cluster, pair):
+    a, b = pair
+    a.call("put", doc="large", value=LARGE)
+    for number, (name, harm) in enumerate(HARMS.items(), 1):
+        a.client(name="app").put("last", name)
+        cluster.settle()
+        a.stop()
+        if name == "small table":
+            query(store_of(a), "UPDATE clients SET seq = 1")
+        harm(store_of(a))
+        a.start()
+        until_holds(a, {"large": LARGE, "last": name})
+        assert len(wrecks_of(a)) == number
+    assert everything(b) == everything(a)
+
+
+def test_a_wiped_device_may_write_before_it_rejoins(cluster, apart):
+    a, b = apart
+    a.stop()
+    store_of(a).unlink()
+    a.start()
+    a.call("put", doc="common", path="/new", value=1)
+    cluster.heal()
+    until_holds(b, {"common": {"kept": True, "new": 1}})
+    eventually(lambda: not alarms(a))
+
+
+def test_a_store_deleted_while_in_use_loses_nothing(daemon):
+    incr(daemon)
+    for path in (daemon.home / "spaces").iterdir():
+        path.unlink()
+    with pytest.raises(StorageError, match="deleted"):
+        incr(daemon)
+    patiently(lambda: incr(daemon))
+    daemon.restart()
+    assert everything(daemon) == {"count": {"n": 2}} and not alarms(daemon)
+
+
+def test_alone_a_missing_store_is_an_alarm(daemon):
+    incr(daemon)
+    daemon.stop()
+    store_of(daemon).unlink()
+    daemon.start()
+    eventually(lambda: "may be lost" in alarms(daemon))
+    assert "crdtd import" in alarms(daemon)
+
+
+def test_a_newer_store_is_refused_untouched(daemon):
+    daemon.stop()
+    query(store_of(daemon), "PRAGMA user_version = 2")
+    before = store_of(daemon).read_bytes()
+    with pytest.raises(RuntimeError, match="Upgrade crdtd"):
+        daemon.start()
+    assert store_of(daemon).read_bytes() == before and not wrecks_of(daemon)
+
+
+@pytest.mark.parametrize("rounds", [3, pytest.param(150, marks=pytest.mark.soak)])
+def test_random_bytes_never_cost_a_peer_anything(cluster, pair, tmp_path, rounds):
+    a, b = pair
+    a.call("put", doc="large", value=LARGE)
+    for number in range(40):
+        incr(pair[number % 2])
+    cluster.settle()
+    expected = everything(b)
+    a.stop()
+    path = store_of(a)
+    intact = shutil.copy(path, tmp_path)
+    for seed in range(rounds):
+        print("seed", seed)
+        rng = random.Random(seed)
+        for old in path.parent.iterdir():
+            old.unlink()
+        data = shutil.copyfile(intact, path).read_bytes()
+        used = [offset for offset, byte in enumerate(data) if byte and offset > 63]
+        for offset in rng.sample(used, rng.choice([1, 1, 3, 30])):
+            flip(path, offset)
+        a.start()
+        a.call("verify")
+        until_holds(a, expected)
+        cluster.settle()
+        assert everything(b) == expected
+        a.stop()
+        assert "Traceback" not in a.log
