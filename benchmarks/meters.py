@@ -50,19 +50,24 @@ def percentile(values: Iterable[float], rank: int) -> float:
     return ordered[math.ceil(len(ordered) * rank / 100) - 1]
 
 
-def quiet(pids: list[int], seconds: float = 1) -> float:
+def quiet(pids: list[int], seconds: float = 1, traffic: Callable[[], int] = wire_bytes) -> float:
     """Wait for that long without traffic or work; return when the last byte moved."""
     moved = busy = time.monotonic()
-    wire, cpu = wire_bytes(), math.inf
+    wire, cpu = traffic(), math.inf
     while time.monotonic() - max(moved, busy) < seconds:
         wire_before, cpu_before = wire, cpu
-        wire, cpu = wire_bytes(), sum(map(cpu_seconds, pids))
+        wire, cpu = traffic(), sum(map(cpu_seconds, pids))
         if wire != wire_before:
             moved = time.monotonic()
         if cpu - cpu_before > BUSY_SECONDS:
             busy = time.monotonic()
         time.sleep(LOOK_SECONDS)
     return moved
+
+
+def at_rest(pids: list[int], seconds: float = 1) -> None:
+    """Wait for that long without work. A daemon that redials an absent peer is never quiet."""
+    quiet(pids, seconds, traffic=lambda: 0)
 
 
 def until(condition: Callable[[], object], pause: float = 0.005) -> None:

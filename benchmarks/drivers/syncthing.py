@@ -112,8 +112,11 @@ class Syncthing(Driver):
     def connect(self):
         self.api("PATCH", f"config/devices/{self.peer}", {"paused": False})
 
-    def disconnect(self):
-        self.api("PATCH", f"config/devices/{self.peer}", {"paused": True})
+    async def disconnect(self):
+        """Restart, paused: after a few pauses a running daemon waits up to a minute to dial."""
+        self.daemon.terminate()
+        self.daemon.wait()
+        await self.start()
 
     def open(self, names):
         pass

@@ -4,7 +4,7 @@ import time
 
 from benchmarks import inputs, meters
 from benchmarks.cell import Cell, check
-from benchmarks.daemon import Daemon
+from benchmarks.daemon import CHECKPOINT_SECONDS, Daemon
 from benchmarks.rpc import applying
 
 FORGETFUL = {"history": "0s", "base_window": "1s"}
@@ -73,7 +73,7 @@ def deleted_document(cell: Cell) -> None:
     writers = Writers(cell)
     writers.rpc.call("put", doc="kept", value={})
     writers.rpc.call("put", doc="deleted", value=inputs.entries(cell.size))
-    settle(writers.first, writers.second)
+    meters.at_rest([writers.first.pid], CHECKPOINT_SECONDS)
     cell.emit("disk_before", meters.disk_bytes(writers.first.home), "B")
     writers.rpc.call("delete", doc="deleted")
     writers.emit_remains("kept", {})

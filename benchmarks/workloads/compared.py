@@ -15,6 +15,7 @@ SYNCTHING_WRITES = 30  # each takes a quarter of a second
 LONE_PAUSE = 0.4
 LONGEST_DEBOUNCE = 3
 START_UP_WORK = 10
+SHORT_REST = 0.3
 
 
 def warm_link(cell: Cell) -> Link:
@@ -107,7 +108,7 @@ def first_sync(cell: Cell) -> None:
         if index:
             link.discard_reader()
         link.start("reader")
-        link.quiet()
+        meters.at_rest(link.pids, SHORT_REST if index else CHECKPOINT_SECONDS)
         wire, start = approach(cell, link)
         cell.emit("time", link.attach() - start, "s")
         cell.preparing()
@@ -131,7 +132,7 @@ def emit_opening(cell: Cell, link: Link, process: DriverProcess, prefix: str = "
 def reopen(cell: Cell) -> None:
     content = inputs.entries(cell.size)
     link = Link(cell, [content])
-    link.quiet()
+    meters.at_rest(link.pids, CHECKPOINT_SECONDS)
     role = link.source.role
     for _ in cell.rounds():
         link.stop_all()
@@ -154,9 +155,9 @@ def reconnect(cell: Cell) -> None:
         cell.preparing()
         link.disconnect()
         changed = inputs.rng.sample(link.docs, min(10, cell.size))
-        link.quiet()
+        meters.at_rest(link.pids, SHORT_REST)
         wanted = link.store([(doc, inputs.entries(1)) for doc in changed])
-        link.quiet(CHECKPOINT_SECONDS)
+        meters.at_rest(link.pids, CHECKPOINT_SECONDS)
         cell.measuring()
         wire, start = approach(cell, link)
         link.reader.call("connect")
@@ -167,7 +168,7 @@ def reconnect(cell: Cell) -> None:
 
 def idle(cell: Cell) -> None:
     """Report the worst of the system's processes."""
-    pids = [process.pid for process in Link.in_sync(cell, [inputs.entries(1000)]).running.values()]
+    pids = Link.in_sync(cell, [inputs.entries(1000)]).pids
     time.sleep(START_UP_WORK)
     wire = meters.wire_bytes()
     cpu = {pid: meters.cpu_seconds(pid) for pid in pids}

@@ -57,6 +57,10 @@ class Link:
         """The last process on the data's way that stores it."""
         return self.running["server" if self.has_server else "reader"]
 
+    @property
+    def pids(self) -> list[int]:
+        return [process.pid for process in self.running.values()]
+
     def start(self, role: str) -> DriverProcess:
         self.running[role] = DriverProcess(self.cell, role)
         return self.running[role]
@@ -95,8 +99,8 @@ class Link:
         self.reader.call("disconnect")
         self.reader.find_holder()
 
-    def quiet(self, seconds: float = 1) -> float:
-        return meters.quiet([process.pid for process in self.running.values()], seconds)
+    def quiet(self) -> float:
+        return meters.quiet(self.pids)
 
     def deliver(self, wanted: Wanted, *command: object) -> float:
         """Return the seconds from the start of a writer's command until the reader sees it."""

@@ -18,7 +18,7 @@ DIFFERENCES = 10
 
 def reunite(source: Daemon, stopped: Daemon) -> float:
     """Return the seconds from connecting until each has on disk what the other had."""
-    meters.quiet([source.pid], 0.3)
+    meters.at_rest([source.pid], 0.3)
     hold_at_the_door(stopped, source.pid)
     start = time.monotonic()
     let_in(source.pid)

@@ -2,6 +2,7 @@
 
 import base64
 import statistics
+import time
 
 from benchmarks import inputs, meters
 from benchmarks.cell import Cell, check
@@ -31,10 +32,15 @@ def random_writes(cell: Cell) -> None:
     check(daemon.rpc.get("doc"), content, "the document")
 
 
+def await_agreement(daemons: list[Daemon]) -> None:
+    """So many keep-alives never leave the wire quiet, so ask the daemons."""
+    meters.until(lambda: len({daemon.root() for daemon in daemons}) == 1, pause=0.5)
+    time.sleep(CHECKPOINT_SECONDS)  # for late copies, and the gossip that follows a checkpoint
+
+
 def bytes_per_delta(daemons: list[Daemon], doc: str) -> list[float]:
     """Let all write at once; return what each received for every delta that the others made."""
-    pids = [daemon.pid for daemon in daemons]
-    meters.quiet(pids)
+    await_agreement(daemons)
     before = [daemon.received_bytes() for daemon in daemons]
     for index in range(MESH_WRITES):
         for daemon in daemons:
@@ -42,8 +48,7 @@ def bytes_per_delta(daemons: list[Daemon], doc: str) -> list[float]:
             daemon.rpc.send(applying(doc, "add", f"/{daemon.name}-{index}", value=value))
         for daemon in daemons:
             daemon.rpc.result()
-    meters.until(lambda: len({daemon.root() for daemon in daemons}) == 1, pause=0.5)
-    meters.quiet(pids)
+    await_agreement(daemons)
     check(len(daemons[-1].rpc.get(doc)), len(daemons) * MESH_WRITES, "the number of keys")
     deltas = (len(daemons) - 1) * MESH_WRITES
     return [
