@@ -8,7 +8,7 @@ from crdtd.document.reading import Typed, plain
 
 KEYS = ["a", "b", "c", "d/~é"]
 SCALARS = [None, True, False, 0, 1, 1.0, -0.0, 2**70, "x", "y", ""]
-WORDS = ["a", "bc", "é", "😀", "def", "xyz" * 100]
+WORDS = ["a", "bc", "é", "😀", "def", "xyz" * 200]
 SETS = ["set", "rw-set", "g-set", "2p-set", "lww-set"]
 TYPES = ["map", "rw-map", "list", "text", "counter", "g-counter", "lww", "bytes", *SETS]
 
@@ -86,7 +86,7 @@ def random_operation(rng, typed_value):
 def _edit_of(rng, pointer, name, value):
     if name in ("text", "list"):
         at = rng.randint(0, len(value))
-        delete = min(rng.choice([0, 0, 1, 2, 200]), len(value) - at)
+        delete = min(rng.choice([0, 0, 1, 2, 400]), len(value) - at)
         items = [random_value(rng, 1) for _ in range(rng.randrange(3))]
         insert = rng.choice(["", *WORDS]) if name == "text" else items
         return {"op": "splice", "path": pointer, "at": at, "delete": delete, "insert": insert}

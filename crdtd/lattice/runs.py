@@ -13,7 +13,7 @@ Run = tuple[int, int, int, int, Any]
 """`data` is a string of characters, a tuple of list items, or the first anchor's hook."""
 Runs = tuple[Run, ...]
 
-BLOCK_BITS = 8
+BLOCK_BITS = 10
 BLOCK = 1 << BLOCK_BITS
 CONTINUES = 3
 """The hook of an anchor that is the right child of the position before it."""

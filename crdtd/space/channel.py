@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Protocol
 
+import trio
+
 from crdtd.errors import StorageError
 from crdtd.space.engine import Engine
 from crdtd.space.standings import Standings
@@ -10,6 +12,7 @@ from crdtd.space.watchers import Watchers
 from crdtd.sync import PeerError
 from crdtd.sync.gossip import Gossip
 from crdtd.sync.session import Session
+from crdtd.sync.source import SLICE_BYTES
 
 
 class Exchange(Protocol):
@@ -34,6 +37,17 @@ class Channel:
         space.channels[self.session] = self
 
     async def receive(self, messages: list[bytes]) -> None:
+        """Handle messages as a batch, but let others have a turn during a large transfer."""
+        start = size = 0
+        for index, message in enumerate(messages):
+            if size >= SLICE_BYTES:
+                self._handle(messages[start:index])
+                start, size = index, 0
+                await trio.lowlevel.checkpoint()
+            size += len(message)
+        self._handle(messages[start:])
+
+    def _handle(self, messages: list[bytes]) -> None:
         space = self._space
         if self.session not in space.channels:
             return

@@ -12,7 +12,7 @@ from crdtd.store.pages import Pages
 from crdtd.store.tree import Tree
 from crdtd.sync.messages import Offer, Want
 
-_BYTES_PER_COMMIT = 4 << 20
+_BYTES_PER_COMMIT = 1 << 20
 
 
 class _Expected(NamedTuple):

@@ -10,7 +10,8 @@ from crdtd.replica.replica import Replica
 from crdtd.store.tree import Tree
 from crdtd.sync.messages import Deltas, Done, Message, Offer, PageData, Want
 
-BATCH_BYTES = 1 << 18
+SLICE_BYTES = 1 << 16
+"""About how much one message holds: a few milliseconds of the receiver's time."""
 _MAX_CATCH_UP_BYTES = 4 << 20
 _MAX_WANTED = 1 << 22
 
@@ -103,7 +104,7 @@ class Source:
             self._serving = False
             messages.append(Done())
         pages, size = [], 0
-        while self._wanted and size < BATCH_BYTES:
+        while self._wanted and size < SLICE_BYTES:
             pages.append(self._replica.pages.checked(self._wanted.popleft()))
             size += len(pages[-1])
         return [*messages, PageData(pages)] if pages else messages
@@ -117,7 +118,7 @@ class Source:
             if due and entry.previous == self._known(entry.replica):
                 deltas.append(entry.delta)
                 self._sent[entry.replica] = entry.last
-                if (size := size + len(entry.delta) + 100) > BATCH_BYTES:
+                if (size := size + len(entry.delta) + 100) > SLICE_BYTES:
                     self._cursor = entry.number
                     return deltas
         self._cursor = self._replica.durable

@@ -11,6 +11,7 @@ from collections import defaultdict
 from crdtd.lattice.delta import Delta
 from tests.histories import set_order
 
+BLOCK = 1024
 LINK, STAMPED, CLEARED = 0, 1, (2,)
 
 
@@ -142,7 +143,7 @@ class Model:
         for key, cell in self.tables["c" + obj].items():
             for dot, (position, element) in cell:
                 if not any(
-                    mask >> position % 256 & 1 for _, mask in self.tables["x" + obj].get(key, [])
+                    mask >> position % BLOCK & 1 for _, mask in self.tables["x" + obj].get(key, [])
                 ):
                     content[position].append((dot, element))
         order = self._order(obj)
@@ -189,7 +190,7 @@ def _elements(section, key, fact):
     counter, replica, offset, length, data = fact
     for step in range(length):
         element = data[step] if section[0] == "c" else 3 if step else data
-        yield (counter + step, replica), (int(key, 16) * 256 + offset + step, element)
+        yield (counter + step, replica), (int(key, 16) * BLOCK + offset + step, element)
 
 
 def _some_cycle(parents):

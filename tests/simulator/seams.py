@@ -31,7 +31,7 @@ KNOBS = {
     "space.watchers._DOCUMENTS_PER_ROUND": [1],
     "space.upkeep._MAX_UNFOLDED_ENTRIES": [3, 10],
     "space.upkeep._PAGES_PER_SLICE": [2],
-    "sync.source.BATCH_BYTES": [1, 1000],
+    "sync.source.SLICE_BYTES": [1, 1000],
     "sync.source._MAX_CATCH_UP_BYTES": [400, 2000],
     "sync.fetch._BYTES_PER_COMMIT": [0],
     "sync.inbox._MAX_BYTES": [0, 1000],
