@@ -27,8 +27,8 @@ for seed in range(options.first, options.first + options.count):
         if options.count == 1:
             traceback.print_exception(failure)
         else:
-            where = traceback.extract_tb(failure.__cause__.__traceback__)[-1:]
-            print(f"{seed}: {failure.__cause__!r:.150} {where}", flush=True)
+            where = [frame.name for frame in traceback.extract_tb(failure.__cause__.__traceback__)]
+            print(f"{seed}: {failure.__cause__!r:.150} in {where[-3:]}", flush=True)
     else:
         totals += world.seen + Counter(passed=1)
         totals["fingerprint"] ^= world.fingerprint

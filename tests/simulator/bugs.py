@@ -12,6 +12,7 @@ from crdtd.space.watchers import Watchers
 from crdtd.store.log import Log
 from crdtd.sync.gossip import Gossip
 from crdtd.sync.session import Session
+from crdtd.sync.stability import Stability
 from tests.simulator.seams import wrap
 
 
@@ -81,6 +82,10 @@ def sweeping_spares_only_the_newest_tree(patch):
     patch.setattr(retention, "garbage", garbage)
 
 
+def collection_does_not_wait_for_the_others(patch):
+    patch.setattr(Stability, "stable", lambda self, writers, roster, ours: dict(ours))
+
+
 def watchers_miss_repairs(patch):
     patch.setattr(Watchers, "jumped", lambda *_: None)
 
@@ -109,6 +114,7 @@ BUGS = [
     a_checkpoint_drops_the_writes_made_meanwhile,
     the_log_hides_its_gaps,
     sweeping_spares_only_the_newest_tree,
+    collection_does_not_wait_for_the_others,
     watchers_miss_repairs,
     a_stale_base_is_read_as_the_present,
     an_edit_does_not_revive_its_container,

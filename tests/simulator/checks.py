@@ -11,7 +11,7 @@ from tests.simulator import workload
 from tests.simulator.client import App
 
 _QUIET_SECONDS = 12  # longer than any stall, retry or thinking time
-_PATIENCE_SECONDS = 300
+_PATIENCE_SECONDS = 84
 
 
 async def until_quiet(world, reconnect):
@@ -49,6 +49,7 @@ async def check_healed(world):
         assert covers(vector, agreed), f"{name} did not catch up"
         assert vector == agreed or not world.writes(process.device), f"{name} kept writes to itself"
     assert all(covers(agreed, vector) for vector, _ in world.promises), "a promised write is gone"
+    world.journal.check_collections(agreed)
     for app in world.watchers:
         for watch in app.watches.values() if app.process.alive else ():
             watch.check_current()

@@ -34,6 +34,8 @@ class App(Connection):
             await trio.sleep_forever()
         replies, self._replies = self._replies, []
         assert len(replies) == len(requests), "a request was not answered exactly once"
+        for error in (reply["error"] for reply in replies if "error" in reply):
+            assert error["data"]["kind"] != "storage" or "is full" in error["message"], error
         results = [r["result"] if "result" in r else r["error"]["data"]["kind"] for r in replies]
         self.world.note(self.process.device, f"app {self.token} gets {results}")
         return results

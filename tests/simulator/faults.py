@@ -105,7 +105,7 @@ def probe(world, device):
 
 
 def free_memory(world, device):
-    gc.collect(0)
+    gc.collect()
 
 
 FAULTS = {

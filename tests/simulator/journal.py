@@ -1,5 +1,6 @@
-"""What any context should read as, worked out with no store, protocol, cache or collection."""
+"""What any context should read as, worked out with no store, protocol or cache."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from crdtd.document import reading
@@ -25,6 +26,13 @@ class _Write(NamedTuple):
     saw: dict
     edits: dict
 
+    def is_in(self, vector):
+        return self.header.last <= vector.get(self.header.replica, 0)
+
+    @property
+    def after(self):
+        return Counter(self.saw | {self.header.replica: self.header.last})
+
 
 class Journal:
     """Every transaction that any device made, in the order of making, which is a causal one."""
@@ -48,9 +56,25 @@ class Journal:
         """Return the exact form of what is at a path, or of null if nothing is."""
         included = tuple(
             index
-            for index, (header, _, _) in enumerate(self.writes)
-            if header.doc == doc and header.changes and header.last <= vector.get(header.replica, 0)
+            for index, write in enumerate(self.writes)
+            if write.header.doc == doc and write.is_in(vector)
         )
+        return self._read(doc, included, path)
+
+    def check_collections(self, final):
+        """Collection shows no change: neither alone, nor beside any write that missed it."""
+        writes = [write for write in self.writes if write.is_in(final)]
+        for collection in (write for write in writes if not write.header.changes):
+            doc = collection.header.doc
+            for other in (write for write in writes if write.header.doc == doc):
+                if not collection.is_in(other.saw) and not other.is_in(collection.saw):
+                    without = Counter(collection.saw) | (
+                        Counter() if other is collection else other.after
+                    )
+                    same = self.value(doc, without) == self.value(doc, without | collection.after)
+                    assert same, f"collecting changed {doc}: {collection.header}, {other.header}"
+
+    def _read(self, doc, included, path):
         if (key := (doc, included, path)) not in self._values:
             value = reading.get_or_missing(Document(self._replay(doc, included)), path)
             self._values[key] = exact(None if value is reading.MISSING else value)

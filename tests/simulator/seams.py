@@ -32,6 +32,7 @@ KNOBS = {
     "space.upkeep._MAX_UNFOLDED_ENTRIES": [3, 10],
     "space.upkeep._PAGES_PER_SLICE": [2],
     "sync.source.SLICE_BYTES": [1, 1000],
+    "space.collector._SMALL": [2],
     "sync.source._MAX_CATCH_UP_BYTES": [400, 2000],
     "sync.fetch._BYTES_PER_COMMIT": [0],
     "sync.inbox._MAX_BYTES": [0, 1000],
@@ -40,7 +41,8 @@ KNOBS = {
 
 
 def random_knobs(rng):
-    return {name: rng.choice(values) for name, values in KNOBS.items() if rng.random() < 0.5}
+    knobs = {name: rng.choice(values) for name, values in KNOBS.items() if rng.random() < 0.5}
+    return knobs | {"space.collector._TURN_SECONDS": rng.choice([0, 1])}
 
 
 def wrap(patch, owner, name, wrapper):
@@ -74,7 +76,9 @@ def _noting_vector(original, replica, *arguments, **named):
 
 def _journaling(original, author, context, transaction, *arguments):
     header = original(author, context, transaction, *arguments)
-    running.get().world.journal.record(header, context.vector, transaction.edits())
+    world = running.get().world
+    world.journal.record(header, context.vector, transaction.edits())
+    world.seen["collections"] += not header.changes
     return header
 
 
@@ -104,7 +108,10 @@ def installed(seed, knobs):
         wrap(patch, Author, "header", _journaling)
         # A tree's pages are safe from sweeping until it is freed, so the seed decides when that is.
         gc.disable()
+        gc.freeze()
         try:
             yield
         finally:
+            gc.collect()
+            gc.unfreeze()
             gc.enable()

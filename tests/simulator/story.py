@@ -19,7 +19,7 @@ def simulate(seed, verbose=False):
     world.window = rng.choice([1, 2000, 1 << 20])
     world.latencies = rng.choice([[0.001], [0.001, 0.05], [0.001, 0.05, 0.6]])
     if rng.random() < 0.6:
-        world.retention = {"history": rng.choice([0, 5]), "base_window": rng.choice([0.5, 4])}
+        world.retention = {"history": rng.choice([0, 5]), "base_window": rng.choice([0.5, 0.5, 4])}
     world.run(_story, replay=str(seed))
     return world
 

@@ -13,9 +13,25 @@ from tests.simulator import ledger, network, seams
 from tests.simulator.device import Device
 from tests.simulator.journal import Journal
 
+_MAX_TURNS_AT_ONE_INSTANT = 10_000
+
 
 class Failed(Exception):
     pass
+
+
+class _Watchdog(trio.abc.Instrument):
+    """A task that never waits would stop the virtual clock, and the run would never end."""
+
+    def __init__(self, world):
+        self._world = world
+        self._instant = self._turns = 0
+
+    def before_io_wait(self, timeout):
+        now = trio.current_time()
+        self._instant, self._turns = now, self._turns + 1 if now == self._instant else 0
+        if self._turns == _MAX_TURNS_AT_ONE_INSTANT:
+            self._world.fail(AssertionError("a task spins without waiting"))
 
 
 class World:
@@ -56,7 +72,7 @@ class World:
                 self._stop()
 
         with seams.installed(self.seed, self.knobs):
-            trio.run(main, clock=MockClock(autojump_threshold=0))
+            trio.run(main, clock=MockClock(autojump_threshold=0), instruments=[_Watchdog(self)])
         if self._failures:
             command = f"\nReplay it with: python -m tests.simulator {replay} -v" if replay else ""
             error = self._failures[0]
