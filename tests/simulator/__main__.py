@@ -31,6 +31,7 @@ for seed in range(options.first, options.first + options.count):
             print(f"{seed}: {failure.__cause__!r:.150} in {where[-3:]}", flush=True)
     else:
         totals += world.seen + Counter(passed=1)
-        totals["fingerprint"] ^= world.fingerprint
+        if options.verbose:
+            print(f"fingerprint: {world.fingerprint:08x}")
 print(", ".join(f"{name}: {count}" for name, count in sorted(totals.items())))
 sys.exit(bool(totals["failed"]))

@@ -49,7 +49,8 @@ async def check_healed(world):
         assert covers(vector, agreed), f"{name} did not catch up"
         assert vector == agreed or not world.writes(process.device), f"{name} kept writes to itself"
     assert all(covers(agreed, vector) for vector, _ in world.promises), "a promised write is gone"
-    world.journal.check_collections(agreed)
+    if not world.may_have_collected_early:
+        world.journal.check_collections(agreed)
     for app in world.watchers:
         for watch in app.watches.values() if app.process.alive else ():
             watch.check_current()

@@ -106,7 +106,7 @@ class Watch:
         self._world.journal.check_whole_and_causal(vector)
         self._compare(doc, vector)
         if doc == ledger.DOC and not self._path:
-            self._world.ledger.check(self.values[doc] or {})
+            self._world.check_ledger(self.values[doc] or {})
         self._world.promise(self._process, {r: c for r, c in vector.items() if r in own})
 
     def check_current(self):

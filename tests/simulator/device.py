@@ -131,6 +131,7 @@ class Process:
             device.disk.image, device.disk.vector = device.on_disk()
             self.alive, device.process = False, None
             self.world.note(device, "crashes")
+            self.world.seen["crashes"] += 1
             for end in list(self.ends):
                 end.close()
             for scope in self._scopes:

@@ -71,11 +71,12 @@ def clone_disk(world, device):
         twin = device.id if world.rng.random() < 0.5 else None
         copy = world.add_device(world.roles[device.id], twin)
         copy.disk.image, copy.disk.vector = device.on_disk()
+        world.seen["cloned disks"] += 1
 
 
 def jump_clock(world, device):
     """Jumping forwards also ages the log, which is then trimmed."""
-    device.clock_offset += world.rng.choice([-_DAY, -5, 5, 100, 2 * _DAY, 40 * _DAY])
+    device.clock_offset += world.rng.choice([-0.7 * _DAY, -3, 5, 100, 2.3 * _DAY, 40 * _DAY])
 
 
 def resume_from_suspend(world, device):
@@ -86,6 +87,7 @@ def resume_from_suspend(world, device):
 def join(world, device):
     if len(world.devices) < _MAX_DEVICES:
         world.add_device(world.rng.choice(["writer", "writer", "reader"]))
+        world.spread_roster(world.devices[0])  # the inviter knows at once
 
 
 def revoke(world, device):

@@ -117,14 +117,20 @@ class Ledger:
         receipt.adds = self._rng.randint(1, 1000)
         receipt.ops.append({"op": "incr", "path": "/count", "by": receipt.adds})
 
-    def check(self, value, conflicts=None):
-        """Check a value that a client got. Without its conflicts, only winners can be seen."""
-        present = {name: self.receipts[name] for name in value.get("receipts", ())}
+    def _present(self, value):
+        return {name: self.receipts[name] for name in value.get("receipts", ())}
+
+    def check_receipts(self, value):
+        """Check that a value shows whole transactions, each once and after all that it saw."""
+        present = self._present(value)
         for name, receipt in present.items():
             assert receipt.saw <= present.keys(), f"{name} is shown without what it had seen"
         total = sum(receipt.adds for receipt in present.values())
         assert value.get("count", 0) == total, f"the counter is {value.get('count')}, not {total}"
-        shown, expected = tokens_in(value), _survivors(present)
+
+    def check_values(self, value, conflicts):
+        """Check what is there and what is not. Without its conflicts, only winners can be seen."""
+        shown, expected = tokens_in(value), _survivors(self._present(value))
         assert len(shown) == len(set(shown)), f"a value is in two places: {value}"
         assert not (back := set(shown) - expected), f"{back} came back, or came without a receipt"
         if conflicts is not None:

@@ -74,6 +74,11 @@ def _noting_vector(original, replica, *arguments, **named):
     return result
 
 
+def _counting_jumps(original, replica, *arguments):
+    replica.process.world.seen["repairs and bulk writes"] += 1
+    return _noting_vector(original, replica, *arguments)
+
+
 def _journaling(original, author, context, transaction, *arguments):
     header = original(author, context, transaction, *arguments)
     world = running.get().world
@@ -104,7 +109,7 @@ def installed(seed, knobs):
         patch.setattr(logging.getLogger("crdtd"), "propagate", False)
         wrap(patch, Replica, "__init__", _seeded_replica)
         wrap(patch, Replica, "record", _noting_vector)
-        wrap(patch, Replica, "jump", _noting_vector)
+        wrap(patch, Replica, "jump", _counting_jumps)
         wrap(patch, Author, "header", _journaling)
         # A tree's pages are safe from sweeping until it is freed, so the seed decides when that is.
         gc.disable()

@@ -20,7 +20,7 @@ async def read_ledger(app):
         )
         if listed == again:
             value = {} if got == "not_found" else got["value"]
-            app.world.ledger.check(value, listed["conflicts"])
+            app.world.check_ledger(value, listed["conflicts"])
             return value, listed["conflicts"], listed["version"]
 
 
@@ -114,12 +114,12 @@ async def watch(process):
 async def wait_for_a_peer(process):
     """Once `wait` returns, another disk holds all that this one held at the call."""
     process.space().engine.flush()
-    world, ours, rewinds = process.world, process.durable_vector, process.world.rewinds
+    world, ours = process.world, process.durable_vector
     with trio.move_on_after(5):
         await process.space().wait(1)
         others = [device for device in world.devices if device is not process.device]
         copied = any(covers(device.on_disk()[1], ours) for device in others)
-        assert copied or rewinds or world.rewinds, "`wait` returned with no other copy on disk"
+        assert copied or world.rewinds, "`wait` returned with no other copy on disk"
 
 
 async def ask_status(process):

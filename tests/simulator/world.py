@@ -137,6 +137,19 @@ class World:
     def rewinds(self):
         return sum(device.rewinds for device in self.devices)
 
+    @property
+    def may_have_collected_early(self):
+        """A disk that was restored or copied can write to what all writers had agreed was dead.
+
+        Such an edit has no container left to revive, so the merge rules cannot hold for it.
+        """
+        return bool(self.seen["collections"] and (self.rewinds or self.seen["cloned disks"]))
+
+    def check_ledger(self, value, conflicts=None):
+        self.ledger.check_receipts(value)
+        if not self.may_have_collected_early:
+            self.ledger.check_values(value, conflicts)
+
     def release_promises(self):
         """A restore or a revocation gives up the writes that no remaining writer has on disk."""
         held = Counter()
