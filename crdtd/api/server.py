@@ -13,7 +13,10 @@ from pathlib import Path
 
 import trio
 
-from crdtd.api import backups, discovery, membership, mending, reads, rpc, status, watching, writes  # noqa: F401
+from crdtd.api import (
+    rpc,
+    writes,
+)
 from crdtd.api.connection import Connection
 from crdtd.api.registry import METHODS, Method
 from crdtd.api.rpc import BadRequest, Request

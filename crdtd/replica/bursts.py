@@ -4,7 +4,7 @@ import msgspec
 
 from crdtd.document.document import Document
 from crdtd.document.editor import Editor
-from crdtd.document.requests import Apply
+from crdtd.document.requests import Apply, fuse_keystrokes
 from crdtd.document.transaction import Transaction
 from crdtd.lattice import encoding
 from crdtd.lattice.cells import Cells
@@ -12,12 +12,18 @@ from crdtd.lattice.delta import Delta
 from crdtd.replica import past
 from crdtd.replica.replica import Replica
 from crdtd.replica.versions import Version
+from crdtd.store.log import Entry
 
 _decode = msgspec.json.Decoder(Apply).decode
 
 
 def pack(unit: int, requests: list[msgspec.Raw]) -> bytes:
     return encoding.compress(b"\n".join([b"%d" % unit, *requests]))
+
+
+def length(entry: Entry) -> int:
+    """Return how many versions an entry has. Only its author knows those inside a delta."""
+    return encoding.decompress(entry.requests).count(b"\n") if entry.delta and entry.requests else 1
 
 
 def cells_at(replica: Replica, doc: str, version: Version) -> Cells:
@@ -33,6 +39,9 @@ def cells_at(replica: Replica, doc: str, version: Version) -> Cells:
     unit, *requests = encoding.decompress(entry.requests).split(b"\n")
     transaction = Transaction(Document(cells), header.replica, header.first, header.time * 1000)
     editor = Editor(transaction, int(unit))
-    for request in requests[:step]:
-        _decode(request).run(editor)
+    applies, done = list(map(_decode, requests[:step])), 0
+    while done < len(applies):
+        count, splice = fuse_keystrokes(applies, done, editor.unit)
+        (splice or applies[done]).run(editor)
+        done += count
     return cells

@@ -46,6 +46,7 @@ CREATE TABLE snapshots (
 CREATE TABLE floor (replica INTEGER PRIMARY KEY, counter INTEGER NOT NULL, {_copy("floor")});
 CREATE TABLE epochs (first INTEGER PRIMARY KEY, tag TEXT NOT NULL, {_copy("epochs")});
 CREATE TABLE clients (name TEXT PRIMARY KEY, seq INTEGER NOT NULL, {_copy("clients")});
+CREATE TABLE substitutes (doc TEXT, number INTEGER, data BLOB NOT NULL, PRIMARY KEY (doc, number));
 CREATE TABLE progress (name TEXT PRIMARY KEY, number INTEGER NOT NULL, {_copy("progress")});
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT};

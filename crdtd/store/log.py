@@ -132,6 +132,7 @@ class Log:
         sql = "SELECT replica, max(last) FROM log NOT INDEXED WHERE number <= ? AND replica GROUP BY 1"
         self.raise_floor(dict(self._database.all(sql, through)))
         self._database.all("DELETE FROM log WHERE number <= ?", through)
+        self._database.all("DELETE FROM substitutes WHERE number <= ?", through)
 
     def progress(self, name: str) -> int:
         """Return how far some upkeep has come, as an entry's number."""
