@@ -14,7 +14,7 @@ from crdtd.node.folder import Damaged, Folder, Record
 from crdtd.safety import salvage
 from crdtd.safety.checks import check_present
 from crdtd.space import Space
-from crdtd.store import database
+from crdtd.store.database import TooNew
 from crdtd.trust.encoding import Rejected
 from crdtd.trust.entries import Entry
 from crdtd.trust.invitations import Invitation
@@ -137,7 +137,9 @@ class Memberships:
                     if not self._is_first_start:
                         check_present(self.folder.database(membership.id))
                     await self.open(membership.roster)
-                except database.Damaged as error:
+                except TooNew:
+                    raise
+                except StorageError as error:
                     self.unusable[membership.id] = error
             task_status.started()
             await trio.sleep_forever()

@@ -37,6 +37,7 @@ class Mender:
     def __init__(self, memberships: Memberships) -> None:
         self._memberships = memberships
         self._wanted = trio.Event()
+        self._logged: dict[str, str] = {}
         memberships.on_damage = lambda: self._wanted.set()
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
@@ -90,7 +91,8 @@ class Mender:
             await memberships.open(memberships.all[held.id].roster)
             del memberships.unusable[held.id]
         except StorageError as error:
-            if str(error) != str(memberships.unusable[held.id]):
+            if self._logged.get(held.id) != str(error):
+                self._logged[held.id] = str(error)
                 log.error("%s", error)
             memberships.unusable[held.id] = error
 

@@ -2,7 +2,6 @@
 
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby, islice
 
@@ -15,7 +14,7 @@ from crdtd.lattice.delta import Delta, next_head
 from crdtd.replica.author import Author
 from crdtd.replica.state import State
 from crdtd.replica.versions import Versions
-from crdtd.store.database import Damaged, Database
+from crdtd.store.database import Database
 from crdtd.store.log import ANY_DOCUMENT, NO_BASIS, Entry, Log, Snapshot
 from crdtd.store.pages import Pages
 from crdtd.store.tree import EMPTY, Tree
@@ -239,8 +238,10 @@ class Replica:
         """Go back to what is on disk."""
         docs = {entry.doc for entry in self.pending}
         self.next_commit.error = error
-        with suppress(Damaged):  # the database has said so, and its owner is about to close it
+        try:
             self._load()
+        except StorageError:
+            self.database.damaged("it cannot be read back")  # so its owner closes it
         self.observer.reverted(docs, error)
 
     def entries_after(self, number: int) -> Iterator[Entry]:

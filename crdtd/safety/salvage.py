@@ -10,7 +10,7 @@ import trio
 from crdtd.document import reading
 from crdtd.errors import CrdtdError, StorageError
 from crdtd.lattice.facts import covers
-from crdtd.safety import kept, remains
+from crdtd.safety import checks, kept, remains
 from crdtd.safety.rebuilding import ENTRIES_PER_COMMIT, becoming, replay
 from crdtd.safety.remains import Remains
 from crdtd.safety.wreck import Wreck
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 5.0
 _RECHECK_SECONDS = 1.0
+_PATIENCE_SECONDS = 600.0
 _NAMES_SHOWN = 10
 
 
@@ -29,7 +30,7 @@ async def run(space: Space) -> None:
     """Salvage each wreck beside a space's store that has no report yet. Safe to cut short."""
     assert space.replica.database.path
     for path in kept.damaged(space.replica.database.path):
-        while not kept.report_of(path).exists():
+        while path.exists() and not kept.report_of(path).exists():
             try:
                 report = await _salvage(space, path)
                 kept.write_report(path, report)
@@ -39,31 +40,44 @@ async def run(space: Space) -> None:
                 await trio.sleep(_RETRY_SECONDS)
 
 
-def _has_other_writers(space: Space) -> bool:
-    return any(map(space.gossip.writes, space.gossip.roles.keys() - {space.replica.device}))
+def _other_writers(space: Space) -> set[str]:
+    return set(filter(space.gossip.writes, space.gossip.roles)) - {space.replica.device}
 
 
-async def _until_healed(space: Space) -> None:
-    while _has_other_writers(space) and not any(
-        channel.synced and space.gossip.writes(session.peer)
-        for session, channel in space.channels.items()
-    ):
+async def _until_heard(space: Space, heard: set[str], *, everyone: bool) -> None:
+    """Wait to have been in step with another writer, or with each."""
+    while True:
+        heard |= {session.peer for session, channel in space.channels.items() if channel.synced}
+        writers = _other_writers(space)
+        if writers <= heard or (writers & heard and not everyone):
+            return
         with trio.move_on_after(_RECHECK_SECONDS):
             await space.engine.advanced.wait()
 
 
 async def _salvage(space: Space, path: Path) -> str:
-    await _until_healed(space)
+    heard: set[str] = set()
+    await _until_heard(space, heard, everyone=False)
+    found, base, unread = await _take(space, path)
+    if found.remnants and not _other_writers(space) <= heard:
+        # An absent writer may hold these very writes, and writing them anew would double them.
+        with trio.move_on_after(_PATIENCE_SECONDS):
+            await _until_heard(space, heard, everyone=True)
+        found, base, unread = await _take(space, path)
+    copies = await _write_back(space, found, base)
+    wiped_and_healed = not checks.is_present(path) and _other_writers(space)
+    return _report(found, copies, unread and not wiped_and_healed)
+
+
+async def _take(space: Space, path: Path) -> tuple[Remains, str, bool]:
+    """Return what could not be joined, as of which version, and whether more may be unread."""
     with closing(Wreck(path, space.replica.pages)) as wreck:
         await _rejoin(space, wreck)
         space.engine.flush()
         live = space.replica.state()
         found = await trio.to_thread.run_sync(remains.find, wreck, live)
-        # With a base, edits that arrive meanwhile are merged rather than overwritten.
-        copies = await _write_back(space, found, space.replica.versions.name(live.number))
         unread = await trio.to_thread.run_sync(wreck.may_hide_writes)
-    wiped_and_healed = not path.stat().st_size and _has_other_writers(space)
-    return _report(found, copies, unread and not wiped_and_healed)
+    return found, space.replica.versions.name(live.number), unread
 
 
 async def _rejoin(space: Space, wreck: Wreck) -> None:
@@ -90,7 +104,7 @@ async def _rejoin(space: Space, wreck: Wreck) -> None:
 
 
 async def _write_back(space: Space, found: Remains, base: str) -> list[str]:
-    """Write values as new edits. Returns the names of those that had to become copies."""
+    """Write values as new edits, which merge with any since `base`. Returns the copies' names."""
     copies, client = [], Client("?salvage")
     for doc, value, _, replaces in found.remnants:
         name = doc if replaces else _free_name(space, doc)

@@ -70,6 +70,10 @@ class Damaged(StorageError):
         return Damaged, (self.what,)
 
 
+class TooNew(StorageError):
+    """A later release wrote the store."""
+
+
 class Database:
     def __init__(self, path: Path | None) -> None:
         """Open or create a store. Without a path it lives in memory."""
@@ -100,7 +104,7 @@ class Database:
         self._connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         version = self.one("PRAGMA user_version")
         if FORMAT < version < 256 and self.one("PRAGMA application_id") == APPLICATION_ID:
-            raise StorageError(
+            raise TooNew(
                 f"{self.path} has format {version}, and this crdtd reads up to {FORMAT}. "
                 "Upgrade crdtd; the file was left as it is."
             )
@@ -215,6 +219,8 @@ class Database:
             return self.damaged("it holds text that is not UTF-8")
         if code in _SIGNS_OF_DAMAGE or str(error) == "unsupported file format":
             return self.damaged(f"SQLite reports {str(error)[:100]!r}")
+        if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_IOERR_READ:
+            return self.damaged("the disk cannot read part of it")
         if code == sqlite3.SQLITE_READONLY and self.path and os.access(self.path, os.W_OK):
             return self.damaged("its header forbids writing")
         if code == sqlite3.SQLITE_FULL:

@@ -51,7 +51,9 @@ def test_a_bad_page_heals_from_a_peer_and_unsent_writes_keep_their_dots(cluster,
 
 def test_a_newcomer_gets_nothing_damaged(cluster):
     a, b = cluster.paired(2)
-    a.call("put", doc="large", value=LARGE)
+    incr(a, "large")
+    a.call("put", doc="large", path="/keys", value=LARGE)
+    incr(a, "large")
     cluster.settle()
     b.stop()
     a.stop()
@@ -61,7 +63,9 @@ def test_a_newcomer_gets_nothing_damaged(cluster):
     eventually(lambda: wrecks_of(a))
     b.start()
     for daemon in (a, b, c):
-        until_holds(daemon, {"large": LARGE})
+        until_holds(daemon, {"large": {"keys": LARGE, "n": 2}})
+    eventually(lambda: not alarms(a))
+    assert everything(a) == everything(b)
 
 
 def test_alone_it_keeps_what_is_readable_and_says_how_to_restore(daemon, tmp_path):
@@ -160,6 +164,35 @@ def test_alone_a_missing_store_is_an_alarm(daemon):
     daemon.start()
     eventually(lambda: "may be lost" in alarms(daemon))
     assert "crdtd import" in alarms(daemon)
+
+
+def test_a_store_that_cannot_be_opened_leaves_the_others_running(daemon):
+    incr(daemon)
+    path = store_of(daemon)
+    daemon.call("space.create", name="work")
+    daemon.stop()
+    (obstacle := path.with_name(f"{path.name}-wal")).mkdir()
+    daemon.start()
+    incr(daemon, "work:count")
+    assert "personal: Out of service" in alarms(daemon)
+    obstacle.rmdir()
+    until_holds(daemon, {"count": {"n": 1}})
+
+
+def test_unsent_writes_on_a_lost_page_overwrite_nothing(cluster, apart):
+    a, b = apart
+    a.call("put", doc="common", path="/keys", value=LARGE)
+    b.call("put", doc="common", path="/kept", value="theirs")
+    a.stop()
+    flip_within(store_of(a), leaves_with(store_of(a), "k003000")[0])
+    a.start()
+    a.call("verify")
+    cluster.heal()
+    eventually(lambda: "for you to merge: 'common.recovered'" in alarms(a))
+    cluster.settle()
+    found = everything(b)
+    assert found["common"] == {"kept": "theirs"}
+    assert len(found["common.recovered"]["keys"].items() & LARGE.items()) > 5000
 
 
 def test_a_newer_store_is_refused_untouched(daemon):

@@ -99,6 +99,7 @@ async def read_the_past(process):
     doc, vector = world.rng.choice(world.docs), process.vectors[number]
     got = await app.call("get", doc=doc, at=process.replica.versions.name(number))
     if got != "stale_base":
+        assert got == "not_found" or "value" in got, f"an earlier version gave the error {got}"
         value = histories.exact(None if got == "not_found" else got["value"])
         assert value == world.journal.value(doc, vector), f"{doc} reads wrongly at {number}"
 
