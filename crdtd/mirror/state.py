@@ -16,7 +16,8 @@ from crdtd.mirror.files import digest
 from crdtd.mirror.formats.json_layout import canonical
 
 FORMAT_VERSION = 1
-MAX_SNAPSHOTS = 8
+MAX_SNAPSHOTS = 16
+RECENT_SNAPSHOTS = 8  # an editor most likely holds one of these, however briefly each lasted
 
 _SCHEMA = f"""
     PRAGMA journal_mode = WAL;
@@ -57,10 +58,11 @@ class Record(msgspec.Struct):
     foreign: bool = False  # the daemon's store may not be the one that this was mirrored to
 
     def thin(self) -> None:
-        """Drop the snapshots that were in the file for the shortest time, but never the ends."""
+        """Drop the older snapshots that lasted the shortest time, but never the save."""
         kept = self.snapshots
         while len(kept) > MAX_SNAPSHOTS:
-            del kept[min(range(1, len(kept) - 1), key=lambda i: kept[i + 1].since - kept[i].since)]
+            older = range(1, len(kept) - RECENT_SNAPSHOTS)
+            del kept[min(older, key=lambda i: kept[i + 1].since - kept[i].since)]
 
 
 class State:

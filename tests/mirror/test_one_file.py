@@ -214,3 +214,17 @@ def test_a_readers_edit_stays_in_its_file(cluster, note):
     assert "may not write" in once(reader, "note", note, status=1)
     once(reader, "note", note, "--keep", "doc")
     assert (note.read_text(), displaced(note)) == (TEXT, [OURS])
+
+
+def test_a_buffer_loaded_during_a_burst_of_remote_edits_is_merged(daemon, mirror, note):
+    mirror(daemon, "note", note)
+    client, text = daemon.client(), TEXT
+    for number in range(20):
+        loaded, text = text, text + f"Item{number}\n"
+        client.put("note", text)
+        holds(note, text)
+        if number < 18:
+            time.sleep(0.05)  # so that the loaded content is the shortest-lived
+    note.write_text("Draft\n" + loaded)
+    holds(note, "Draft\n" + text)
+    assert displaced(note) == []
