@@ -13,8 +13,16 @@ from pathlib import Path
 
 import trio
 
-from crdtd.api import (
+from crdtd.api import (  # noqa: F401
+    backups,
+    discovery,
+    history,
+    membership,
+    mending,
+    reads,
     rpc,
+    status,
+    watching,
     writes,
 )
 from crdtd.api.connection import Connection
