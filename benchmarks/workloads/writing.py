@@ -10,8 +10,8 @@ from benchmarks.daemon import CHECKPOINT_SECONDS, PORT, Daemon
 from benchmarks.rpc import applying
 
 KEYS_PER_WRITE = 10  # a round of random writes touches about a tenth of the keys
-MESH_WRITES = 20  # by each device
-MESH_VALUE_BYTES = 1500
+MESH_WRITES = 10  # by each device
+MESH_VALUE_BYTES = 8000  # large, so that the bytes tell of repeated deltas rather than of gossip
 TIMED_WRITES = 300
 
 
