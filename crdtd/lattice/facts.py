@@ -45,6 +45,11 @@ def dot_of(fact: Fact) -> Dot:
     return fact[0], fact[1]
 
 
+def last_counter(fact: Fact) -> int:
+    """Return a fact's counter, or the last of a run's."""
+    return int(fact[0] if len(fact) == 3 else fact[0] + fact[3] - 1)
+
+
 def apply_edit(section: str, cell: Cell, edit: Edit) -> Cell:
     """Join with a delta, which has seen exactly the dots that it retires and adds."""
     retired, added = edit

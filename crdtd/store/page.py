@@ -16,7 +16,7 @@ from msgspec import Meta
 
 from crdtd.lattice import encoding, slots, validation
 from crdtd.lattice.encoding import Malformed
-from crdtd.lattice.facts import Cell, Counter, Vector
+from crdtd.lattice.facts import Cell, Counter, Vector, last_counter
 from crdtd.lattice.runs import BLOCK_BITS
 from crdtd.lattice.slots import Slot
 from crdtd.lattice.types import register
@@ -90,6 +90,14 @@ class Page:
             stop = bisect_right(self.sections, self.sections[start], start)
             yield self.sections[start], start, stop
             start = stop
+
+    def is_covered_by(self, vector: Vector) -> bool:
+        """Tell whether a vector has seen every fact in this leaf."""
+        counters, replicas, _ = self.values
+        if all(counters) and max(counters) <= min(vector.get(r, 0) for r in set(replicas)):
+            return True
+        facts = (fact for cell in self.cells(0, len(counters)) for fact in cell)
+        return all(last_counter(fact) <= vector.get(fact[1], 0) for fact in facts)
 
     def notable_rows(self) -> Iterator[int]:
         """Yield the rows that can lead to a conflict: rival values, graves and moves."""

@@ -69,6 +69,9 @@ class Fetch:
 
     def _descend(self, digest: bytes, page: Page, after: Slot) -> None:
         if not page.level:
+            # A dot that the context omits could arrive again, and be in its slot twice.
+            if not page.is_covered_by(self.context.vector):
+                raise Malformed("a page holds facts that its context has not seen")
             return
         present = self._pages.present(
             [child for child in page.values[0] if child not in self._whole]

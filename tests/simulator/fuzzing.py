@@ -5,7 +5,7 @@ from hashlib import sha256
 import trio
 
 from crdtd.lattice import encoding
-from crdtd.lattice.context import Head
+from crdtd.lattice.context import Context, Head
 from crdtd.store.page import Page
 from crdtd.sync import PeerError, messages
 from tests.simulator import checks, workload
@@ -43,8 +43,10 @@ async def _story(world, attack):
     await checks.until_quiet(world, lambda: None)
     world.connect(victim.device, newcomer.device)
     await checks.until_quiet(world, lambda: None)
-    roots = await checks.on_each([victim, neighbour, newcomer], _read_everything)
-    assert len(set(roots)) == 1, "what was accepted was not passed on"
+    await checks.on_each([victim, neighbour, newcomer], _read_everything)
+    # Not the roots: checking where a peer cut its pages would slow every first sync.
+    ours, *theirs = ([*p.replica.tree.items("")] for p in (victim, neighbour, newcomer))
+    assert theirs == [ours, ours], "what was accepted was not passed on"
 
 
 async def _write_a_history(process):
@@ -69,9 +71,7 @@ async def _read_everything(process):
     await app.call("conflicts")
     for row in (await app.call("list", path=""))["docs"]:
         await app.call("get", doc=row["doc"], types=True)
-    summary = await process.space().summary()
-    assert not summary.alarms
-    return summary.root
+    assert not (await process.space().summary()).alarms
 
 
 async def _use_everything(process):
@@ -155,13 +155,16 @@ async def _spoil_pages(rogue):
     pages = {digest: stored.checked(digest) for digest in stored.reachable([snapshot.root])}
     if rogue.rng.random() < 0.5:  # then the forged tree is joined, and not just adopted
         await App(rogue.victim.process).call("put", doc="one", value={"a": [1], "b": {}})
-    context = snapshot.context()
+    # A context that is too small lets the same dots arrive again, in the deltas below.
+    context = snapshot.context() if rogue.rng.random() < 0.8 else Context()
     for attempt in range(1, 15) if snapshot.root else ():
         context.advance(Head(1, attempt, attempt, 0, _ROGUE))  # so that each offer is news
         await rogue.connect(context.heads.values())
         root, packed = _forge_tree(rogue, snapshot.root, pages), encoding.compress(context.encode())
         await _serve(rogue, messages.Offer(root, pages[root], packed), pages)
         await _read_everything(rogue.victim.process)
+    await rogue.connect()
+    await rogue.send(messages.encode(messages.Deltas(rogue.deltas)))
     rogue.hang_up()
 
 

@@ -74,9 +74,9 @@ def _noting_vector(original, replica, *arguments, **named):
     return result
 
 
-def _counting_jumps(original, replica, *arguments):
+def _counting_jumps(original, replica, *arguments, **named):
     replica.process.world.seen["repairs and bulk writes"] += 1
-    return _noting_vector(original, replica, *arguments)
+    return _noting_vector(original, replica, *arguments, **named)
 
 
 def _journaling(original, author, context, transaction, *arguments):
