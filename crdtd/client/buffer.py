@@ -103,11 +103,9 @@ class TextBuffer(Live):
         if not (delete or insert):
             return
         edit = Splice(at, delete, insert)
-        ops = [{"op": "splice", "path": self.path, **edit._asdict()}]
-        reply = self._write(
-            edit.applied_to(self.text),
-            lambda: self.client.pipeline.apply(self.doc, ops, base=self.base),
-        )
+        if self._view is None:  # apart from the edit, so that undo leaves the text there
+            self._send("", op="ensure", type="text")
+        reply = self._send(edit.applied_to(self.text), op="splice", **edit._asdict())
         self._ours.append((edit, reply))
         if reply:
             self._undo.record(reply, joins=_continues(self._last_edit, edit))
@@ -128,6 +126,10 @@ class TextBuffer(Live):
         if not self.closed:
             self._cursors.withdraw()
         super().close()
+
+    def _send(self, text: str, **op: object) -> Reply[str] | None:
+        ops = [{"path": self.path, **op}]
+        return self._write(text, lambda: self.client.pipeline.apply(self.doc, ops, base=self.base))
 
     def _check_range(self, start: int, end: int) -> None:
         if not 0 <= start <= end <= len(self.text):
