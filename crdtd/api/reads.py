@@ -14,8 +14,8 @@ from crdtd.document import anchors, conflicts, paths, reading
 from crdtd.document.document import Document
 from crdtd.lattice.widths import UNITS
 from crdtd.node.memberships import DEFAULT_SPACE
-from crdtd.replica import bursts
-from crdtd.space import Space
+from crdtd.replica import bursts, past
+from crdtd.space import Space, taking_back
 from crdtd.space.writer import Client
 
 T = TypeVar("T")
@@ -92,11 +92,14 @@ class ListParams(Params):
     path: str | None = None
     after: str | None = None
     limit: Annotated[int, Meta(ge=0)] | None = None
+    deleted: bool = False
 
 
 class Listed(msgspec.Struct):
     doc: str
     value: Any = UNSET
+    version: str | UnsetType = UNSET
+    """For a deleted document, the last in which it existed."""
 
 
 class Listing(msgspec.Struct):
@@ -113,17 +116,22 @@ async def list_documents(connection: Connection, params: ListParams) -> Listing:
     after = params.after and params.after.removeprefix(f"{params.space}:")
     space.engine.flush()
     state = space.replica.state()
+    gone: dict[str, int] = {}
 
     def listed(name: str) -> Listed:
-        value = (
-            reading.MISSING
-            if path is None
-            else reading.get_or_missing(Document(state.cells(name)), path)
-        )
-        return Listed(label(params.space, name), UNSET if value is reading.MISSING else value)
+        entry = Listed(label(params.space, name))
+        if name in gone:
+            entry.version = space.replica.versions.name(gone[name])
+        if path is not None:
+            cells = past.cells_at(space.replica, name, gone[name]) if gone else state.cells(name)
+            value = reading.get_or_missing(Document(cells), path)
+            entry.value = UNSET if value is reading.MISSING else value
+        return entry
 
     def listing() -> Listing:
-        names = state.names(params.prefix, after)
+        if params.deleted:
+            gone.update(taking_back.deleted(space.replica, state, params.prefix, after))
+        names = iter(gone) if params.deleted else state.names(params.prefix, after)
         docs = list(map(listed, islice(names, limit and min(limit, 1 << 60))))
         return Listing(docs, any(names), space.replica.versions.name(state.number))
 

@@ -13,10 +13,8 @@ import click
 
 from crdtd.cli.common import (
     connect,
-    doc_argument,
     finish,
     json_option,
-    report_version,
     space_option,
 )
 from crdtd.cli.output import count, print_json, progress, say
@@ -141,14 +139,3 @@ def unfork(space: str | None, discard: bool, as_json: bool) -> None:
     """
     done = finish(connect().pipeline.call("unfork", space=space, discard=discard), "Rewriting")
     _report(done, "discarded" if discard else "written again", as_json)
-
-
-@click.command()
-@doc_argument
-@click.option("--from", "file", type=BACKUP_FILE, required=True, help="The backup to read it from.")
-@click.option("--space", metavar="SPACE", help="The space to read, by its name in the backup.")
-@json_option
-def restore(doc: str, file: IO[bytes], space: str | None, as_json: bool) -> None:
-    """Give DOC the value that it has in a backup, as new edits."""
-    written = with_backup(connect(), file, "backup.restore", "Restoring", doc=doc, space=space)
-    report_version(written["version"], as_json)

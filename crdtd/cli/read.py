@@ -18,8 +18,11 @@ raw_option = click.option("--raw", is_flag=True, help="Print a string without qu
 @click.argument("prefix", default="", shell_complete=complete_doc)
 @space_option
 @click.option("--path", metavar="PATH", help="Also show what each document holds at this path.")
+@click.option(
+    "--deleted", is_flag=True, help="List the deleted ones that `restore` can bring back."
+)
 @json_option
-def ls(prefix: str, space: str | None, path: str | None, as_json: bool) -> None:
+def ls(prefix: str, space: str | None, path: str | None, deleted: bool, as_json: bool) -> None:
     """List documents.
 
     \b
@@ -29,7 +32,7 @@ def ls(prefix: str, space: str | None, path: str | None, as_json: bool) -> None:
       crdtd ls family:
     """
     space, prefix = split_prefix(prefix, space)
-    listing = connect().list(prefix, space=space, path=path)
+    listing = connect().call("list", prefix=prefix, space=space, path=path, deleted=deleted or None)
     if as_json:
         print_json(listing)
     elif listing["docs"]:

@@ -3,6 +3,8 @@
 from itertools import chain
 from typing import Any
 
+import msgspec
+
 from crdtd.diffing import text_edits
 from crdtd.document import building, matching, moving, reading
 from crdtd.document.editor import Editor
@@ -46,14 +48,25 @@ class _Putter:
                 fits = building.kind_of(value) == obj[0]
             else:
                 fits = type(value) is building.shape_of(obj[0])
-            if fits:
-                self._update_object(obj, value.value if type(value) is Typed else value)
+            if fits and self._could_update(obj, value.value if type(value) is Typed else value):
                 return
         else:
             value = value if self._exact_types else _keeping_type(old, value)
             if building.kind_of(value) is None and _same(old, building.scalar(value, 0)):
                 return
         building.name(self._transaction, place, value)
+
+    def _could_update(self, obj: str, value: Any) -> bool:
+        """With exact types, a set or counter that cannot go back is replaced instead."""
+        savepoint = self._transaction.savepoint()
+        try:
+            self._update_object(obj, value)
+        except WrongType:
+            if not self._exact_types or obj[0] in (*objects.MAPS, LIST):
+                raise
+            self._transaction.roll_back(savepoint)
+            return False
+        return True
 
     def _update_object(self, obj: str, value: Any) -> None:
         transaction, kind = self._transaction, obj[0]
@@ -100,7 +113,9 @@ class _Putter:
         sequence = self._document.sequence(obj)
         ranges = sequence.ranges(0, len(sequence))
         at = list(chain.from_iterable(range(start, start + length) for start, length in ranges))
-        plan = matching.match(old, values)
+        plan = matching.match(
+            *(map(_comparable, (old, values)) if self._exact_types else (old, values))
+        )
         if dropped := [
             r for start, stop in plan.dropped for r in sequence.ranges(start, stop - start)
         ]:
@@ -121,6 +136,16 @@ class _Putter:
                     previous = at[arrival] = int(target[1], 16)
         for index, new_index in plan.changed:
             self.put((obj, position_key(at[index])), values[new_index])
+
+
+def _comparable(value: Any) -> Any:
+    """Give each `Typed` an encoding that no JSON value has."""
+    if type(value) is Typed:
+        inner = msgspec.json.encode(_comparable(value.value), order="sorted")
+        return msgspec.Raw(value.type.encode() + inner)
+    if type(value) is dict:
+        return {key: _comparable(item) for key, item in value.items()}
+    return list(map(_comparable, value)) if type(value) is list else value
 
 
 def _keeping_type(old: Payload, value: Any) -> Any:

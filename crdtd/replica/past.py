@@ -25,18 +25,28 @@ def is_logged_since(replica: Replica, number: int) -> bool:
     return number + 1 >= (replica.log.first_number() or replica.durable + 1)
 
 
+def first_logged(replica: Replica) -> int:
+    """Return the number of the state from which on every version is known."""
+    trimmed = (replica.log.first_number() or replica.durable + 1) - 1
+    return trimmed and replica.log.first_snapshot_since(trimmed)
+
+
 def cells_at(replica: Replica, doc: str, number: int) -> Cells:
     """Return a document as it was at a committed number."""
     snapshot = replica.snapshot_at(number)
     cells = Cells(doc, Tree(replica.pages, snapshot.root), {})
     seen = snapshot.context().vector if snapshot.since < snapshot.number else {}
     for entry in replica.log.entries(snapshot.since, number, doc):
+        if not entry.delta and entry.number > snapshot.number:
+            raise forgotten()  # only the jump's own snapshot could tell what it did
         if entry.last > seen.get(entry.replica, 0):
             cells.apply(Delta.load(entry.delta))
     # Checked last, since upkeep may have trimmed the log or dropped the snapshot meanwhile.
     complete = snapshot.since == number or is_logged_since(replica, snapshot.since)
-    if not complete or replica.snapshot_at(snapshot.number).number != snapshot.number:
+    if not complete:
         raise forgotten()
+    if replica.snapshot_at(snapshot.number).number != snapshot.number:
+        return cells_at(replica, doc, number)
     return cells
 
 

@@ -1,13 +1,20 @@
 """Reverts and restores: the past is read in a thread, and written back as ordinary edits."""
 
 import math
+from contextlib import suppress
 
+from crdtd.document import paths, reading
+from crdtd.document.document import Document
 from crdtd.document.editor import Editor
 from crdtd.document.revert import Reversal
 from crdtd.document.substitutes import Substitutes
-from crdtd.errors import Invalid
-from crdtd.replica import undoing
+from crdtd.errors import Invalid, NotFound, StaleBase
+from crdtd.lattice.slots import ROOT_SECTION
+from crdtd.replica import bursts, history, past, undoing
+from crdtd.replica.replica import Replica
+from crdtd.replica.state import State
 from crdtd.replica.versions import Version
+from crdtd.safety import rebuilding
 from crdtd.space.space import Space
 from crdtd.space.writer import Client
 
@@ -51,3 +58,61 @@ async def _write_nothing(space: Space, doc: str, client: Client) -> str:
     version = space.replica.versions.name(space.replica.number)
     await space.engine.commit(space.replica.next_commit, client.id)
     return version
+
+
+async def restore(space: Space, doc: str, version: Version, client: Client) -> str:
+    """Give a document the value and types that it had, as one new transaction."""
+    cells = await space.engine.in_thread(lambda: bursts.cells_at(space.replica, doc, version))
+    value = await space.engine.in_thread(lambda: rebuilding.typed_value(Document(cells)))
+    if value is reading.MISSING:
+        raise NotFound(
+            f"The document {paths.excerpt(doc)} did not exist then, so nothing was written. "
+            "`crdtd history` lists its versions, and `crdtd rm` deletes it."
+        )
+    return await space.writer.write(doc, rebuilding.becoming(doc, value), client)
+
+
+def restorable(
+    replica: Replica, state: State, prefix: str, version: Version, deleted_only: bool
+) -> list[str]:
+    """Return the documents that existed at a version and differ now. It may run in a thread."""
+    past.cells_at(replica, prefix, version.number)  # refuses a version that is forgotten
+    docs = [doc for doc, _ in state.roots(prefix)]
+    with suppress(StaleBase):
+        changed = past.documents_changed(replica, max(version.number - 1, 0), state.number)
+        docs = [doc for doc in docs if doc in changed]
+
+    def differs(doc: str) -> bool:
+        now = Document(state.cells(doc))
+        if deleted_only and reading.exists(now):
+            return False
+        then = rebuilding.typed_value(Document(bursts.cells_at(replica, doc, version)))
+        return then is not reading.MISSING and repr(then) != repr(rebuilding.typed_value(now))
+
+    return list(filter(differs, docs))
+
+
+def deleted(replica: Replica, state: State, prefix: str, after: str | None) -> dict[str, int]:
+    """Return the deleted documents that history still holds, each with its last state's number."""
+    graveyard, present = history.Graveyard(replica), set(state.names(prefix, after))
+    gone = ((doc, root) for doc, root in state.roots(prefix, after) if doc not in present)
+    return {doc: number for doc, root in gone if (number := graveyard.last_seen(doc, root))}
+
+
+async def last_existing(space: Space, doc: str) -> Version:
+    space.engine.flush()
+    state = space.replica.state([doc])
+    if reading.exists(Document(cells := state.cells(doc))):
+        raise Invalid(
+            f"The document {paths.excerpt(doc)} is not deleted. Say which version to restore; "
+            "`crdtd history` lists them."
+        )
+    root = cells.get(ROOT_SECTION, "")
+    if number := await space.engine.in_thread(
+        lambda: history.Graveyard(space.replica).last_seen(doc, root)
+    ):
+        return Version(number)
+    raise NotFound(
+        f"This device's history holds no document {paths.excerpt(doc)}. "
+        "`crdtd ls --deleted` lists those that it does."
+    )

@@ -91,6 +91,30 @@ class Log:
         rows = [row for name in names for row in self._database.all(sql, name, after, except_by)]
         return min(rows, default=(0, 0.0))
 
+    def latest_numbers(self, doc: str, after: int, through: int, limit: int) -> list[int]:
+        """Return the numbers of the last entries that may concern a document, newest first."""
+        sql = "SELECT number FROM log WHERE number > ?1 AND number <= ?2 AND doc ="
+        sql = f"{sql} ?3 UNION ALL {sql} '' ORDER BY number DESC LIMIT ?4"
+        return [number for (number,) in self._database.all(sql, after, through, doc, limit)]
+
+    def last_number_before(self, time: float, after: int) -> int:
+        sql = "SELECT number FROM log WHERE number > ? AND time <= ? ORDER BY number DESC LIMIT 1"
+        return self._database.one(sql, after, time) or 0
+
+    def jumps_after(self, number: int) -> list[int]:
+        sql = "SELECT number FROM log INDEXED BY log_by_dot WHERE replica = 0 AND number > ?"
+        return [jump for (jump,) in self._database.all(sql, number)]
+
+    def bytes_between(self, after: int, through: int) -> int:
+        """Estimate what some entries take on disk, indexes included."""
+        sql = """SELECT total(length(delta) + length(requests) + 2 * length(doc) + 100) FROM log
+            WHERE number > ? AND number <= ?"""
+        return int(self._database.one(sql, after, through))
+
+    def first_snapshot_since(self, number: int) -> int:
+        """Return the first snapshot that needs no entry up to a number."""
+        return self._database.one("SELECT min(number) FROM snapshots WHERE since >= ?", number) or 0
+
     def first_number(self) -> int | None:
         return self._database.one("SELECT min(number) FROM log")  # type: ignore[no-any-return]
 

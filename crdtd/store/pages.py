@@ -114,6 +114,9 @@ class Pages:
     def hashes(self) -> set[bytes]:
         return {digest for (digest,) in self.database.all("SELECT hash FROM pages")}
 
+    def sizes(self) -> dict[bytes, int]:
+        return dict(self.database.all("SELECT hash, length(data) FROM pages"))
+
     def delete(self, digests: list[bytes]) -> None:
         with self.database.transaction():
             self.database.many("DELETE FROM pages WHERE hash = ?", [(d,) for d in digests])
