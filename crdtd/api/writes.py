@@ -145,7 +145,7 @@ async def _finish(
     if seq := applies[-1].seq:
         replica.set_seq(client.id, seq)
     record = bursts.pack(client.unit, [request.params for request in requests])
-    running.finish(record, based=applies[0].base is not None, even_if_empty=True)
+    running.finish(record, base=space.writer.number_of(applies[0].base), even_if_empty=True)
     version = replica.versions.name(replica.number)
     try:
         await space.engine.commit(replica.next_commit, client.id)

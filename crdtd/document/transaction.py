@@ -268,12 +268,17 @@ class Transaction:
 
     def increment(self, obj: str, by: int) -> None:
         name, key = section(slots.TALLY, obj), objects.replica_key(self.replica)
-        own = self.cells.get(name, key)
-        if self._current and not (own and own[-1][:2] == self.dot):
-            # An old view may lack what other clients added through this same replica.
-            self.document.write(name, key, own := self._current.get(name, key))
-        self.write(name, key, counter.increment(own, self.dot, by))
+        while self._is_outdated(name, key):
+            # Another client added here through this same replica, and the view must not learn it.
+            key += "+"
+        self.write(name, key, counter.increment(self.cells.get(name, key), self.dot, by))
         self.mark(obj)
+
+    def _is_outdated(self, name: str, key: str) -> bool:
+        if self._current is None:
+            return False
+        seen = self.cells.get(name, key)
+        return seen != self._current.get(name, key) and not (seen and seen[-1][:2] == self.dot)
 
     def set_member(self, obj: str, key: str, present: bool) -> None:
         name = section(slots.MEMBER, obj)

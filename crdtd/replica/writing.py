@@ -18,7 +18,6 @@ from crdtd.replica.replica import Replica
 from crdtd.replica.state import State
 from crdtd.replica.views import View
 from crdtd.store import worker
-from crdtd.store.log import NO_BASIS
 from crdtd.store.tree import Tree
 
 Action = Callable[[Editor], None]
@@ -76,7 +75,7 @@ class Burst:
         self.changes += changes
 
     def finish(
-        self, requests: bytes = b"", *, based: bool = False, even_if_empty: bool = False
+        self, requests: bytes = b"", *, base: int | None = None, even_if_empty: bool = False
     ) -> None:
         """Queue the delta for the next commit. Steps that cancel out still need their versions."""
         replica, transaction, document = self._replica, self._transaction, self._document
@@ -92,7 +91,7 @@ class Burst:
             self._view.own_through = replica.number
         else:
             # With a base that nobody else has built on, it depends on nothing that is newer.
-            entry = replica.record(delta, self._client, NO_BASIS if based else since, requests)
+            entry = replica.record(delta, self._client, since if base is None else base, requests)
             if before:
                 replica.observer.changed(document, before, since, entry)
 

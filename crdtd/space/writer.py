@@ -63,6 +63,10 @@ class Writer:
         version = self._replica.versions.parse(base, self._replica.number)
         return self._views.get(doc, client.id, version)
 
+    def number_of(self, base: str | None) -> int | None:
+        replica = self._replica
+        return None if base is None else replica.versions.parse(base, replica.number).number
+
     def check_role(self) -> None:
         if not self._may_write():
             raise ReadOnly(
@@ -114,7 +118,7 @@ class Writer:
             if seq:
                 self._replica.set_seq(client.id, seq)
         finally:
-            burst.finish(based=base is not None)
+            burst.finish(base=self.number_of(base))
 
     async def _write_large(
         self,

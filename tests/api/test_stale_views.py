@@ -82,3 +82,19 @@ def test_offsets_in_each_unit(line, doc, unit, width):
     assert line.call("get", doc=doc)["value"] == {"t": "😀x"}
     if width > 1:
         assert line.refusal("apply", doc=doc, ops=splice(1, 0, "x")) == "invalid"
+
+
+def test_repeated_saves_against_one_base_keep_other_clients_increments(shared, line, doc):
+    base = line.call("put", doc=doc, value=1, type="counter")["version"]
+    for saves in range(1, 4):
+        shared.daemons[0].call("apply", doc=doc, ops=[{"op": "incr", "path": "", "by": 100}])
+        line.call("put", doc=doc, value=1 + saves, base=base)
+        assert line.call("get", doc=doc)["value"] == 1 + 101 * saves
+
+
+def test_a_client_may_go_back_to_an_older_base(shared, line, doc):
+    older = line.call("apply", doc=doc, ops=splice(0, 0, "ad"))["version"]
+    newer = shared.daemons[0].call("apply", doc=doc, ops=splice(1, 0, "b"))["version"]
+    line.call("apply", doc=doc, ops=splice(2, 0, "c"), base=newer)
+    line.call("apply", doc=doc, ops=splice(0, 1, "A"), base=older)
+    assert line.call("get", doc=doc)["value"] == {"t": "Abcd"}

@@ -69,7 +69,7 @@ class Device(Observer):
         try:
             burst.run(action)
         finally:
-            burst.finish(based=base is not None)
+            burst.finish(base=base)
             self.deltas += [entry.delta for entry in self.replica.pending]
             self.replica.commit()
 
