@@ -68,7 +68,7 @@ async def watch(connection: Connection, params: WatchParams) -> Watching:
         space, watcher.doc = connection.target(doc)
         watcher.label = lambda _: doc
         since, result = await _begin(space, watcher, watcher.doc, params.since)
-    space.watchers.add(watcher, since, result.conflicts or 0)
+    space.watchers.add(watcher, since)
     connection.cleanups[watcher.id] = partial(space.watchers.remove, watcher)
     connection.after_reply = partial(space.presence.greet, watcher)
     return result

@@ -27,7 +27,11 @@ def _contested(document: Document) -> dict[str, set[str]]:
     contested = document.contested
     while document.suspects:
         obj, key = document.suspects.pop()
-        if len(document.rivals(obj, key)) > 1:
+        rivals = document.rivals(obj, key)
+        if len(rivals) > 1 or key in contested.get(obj, ()):
+            for fact in rivals:
+                document.displace(linked(fact[2]))
+        if len(rivals) > 1:
             contested.setdefault(obj, set()).add(key)
         elif obj in contested:
             contested[obj].discard(key)
@@ -36,12 +40,17 @@ def _contested(document: Document) -> dict[str, set[str]]:
     return contested
 
 
+def _is_in_sight(document: Document, obj: str) -> bool:
+    known = document.in_sight
+    if obj != ROOT and obj not in known:
+        known[obj] = False  # ends the walk if bad origins form a cycle
+        place = paths.place_won_by(document, obj)
+        known[obj] = place is not None and _is_in_sight(document, place[0])
+    return known.get(obj, True)
+
+
 def _visible(document: Document) -> Iterator[tuple[str, set[str]]]:
-    if contested := _contested(document):
-        locator = Locator(document)
-        for obj, keys in contested.items():
-            if obj == ROOT or locator.of_object(obj) is not None:
-                yield obj, keys
+    return (item for item in _contested(document).items() if _is_in_sight(document, item[0]))
 
 
 def count(document: Document) -> int:

@@ -31,6 +31,7 @@ class Before:
     blocks: dict[Place, Block] = field(default_factory=dict)
     members: dict[Place, bool] = field(default_factory=dict)
     counters: set[str] = field(default_factory=set)
+    conflicts: int = 0
 
 
 class Document:
@@ -41,11 +42,13 @@ class Document:
         self.suspects: set[Place] | None = None
         """While `conflicts` keeps an index, the places that it has to look at again."""
         self.contested: dict[str, set[str]] = {}
+        self.in_sight: dict[str, bool] = {}
+        """Whether apps can see each contested object, and each above one, as far as is known."""
         self.being_read: set[str] = set()
         self.sequences = Sequences(cells)
         self._sorted_members: dict[str, list[tuple[int, Any, str]]] = {}
         self._unsettled = False
-        self.outline = Outline(cells, self._disturb_stored)
+        self.outline = Outline(cells, self._disturb_stored, self.displace)
 
     def apply(self, delta: Delta) -> None:
         for name, key, edit in delta.edits():
@@ -70,6 +73,8 @@ class Document:
                 self.before.counters.add(name[1:-1])
         elif table in (INITIAL, EPOCH):
             self._disturb((name[1:-1], key))
+            if table == EPOCH:
+                self.in_sight.clear()
         self.cells.put(name, key, cell)
 
     def _before_entry(self, obj: str, key: str, cell: Cell) -> None:
@@ -104,6 +109,11 @@ class Document:
             self.suspects.add(place)
         if place[0][:1] == LIST:
             self.sequences.disturb(place)
+
+    def displace(self, obj: str | None) -> None:
+        """Take note that an object, and so all beneath it, may come into sight or leave it."""
+        if obj in self.in_sight:
+            self.in_sight.clear()
 
     def settle(self) -> None:
         """Let moves and revivals take effect. Reads do this themselves."""

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from crdtd.document import paths, reading
+from crdtd.document import conflicts, paths, reading
 from crdtd.document.document import Before, Document
 from crdtd.document.paths import Locator
 from crdtd.document.sequences import Block
@@ -41,6 +41,13 @@ class Splices(NamedTuple):
 
     obj: str
     edits: list[tuple[int, int, str]]
+
+
+def record(document: Document) -> Before:
+    """Start recording a document's writes. Set its `before` to None to stop."""
+    document.settle()  # or earlier moves would count as news
+    document.before = Before(conflicts=conflicts.count(document))
+    return document.before
 
 
 def steps(document: Document, before: Before) -> list[Step]:

@@ -138,6 +138,17 @@ def token_of(document: Document, place: Place) -> str:
     return str(document.sequence(obj).index_before(int(key, 16)))
 
 
+def place_won_by(document: Document, obj: str) -> Place | None:
+    """Return where an object stands, unless it is removed or lost a conflict there."""
+    document.settle()
+    if placement := document.outline.placement(obj):
+        place = shown(place_of(placement))
+        rivals = document.rivals(*place)
+        if rivals and obj in (linked(rivals[0][2]), objects.moved_item(rivals[0][2])):
+            return place
+    return None
+
+
 class Locator:
     """Finds objects' paths, remembering them. Use it only while the document does not change."""
 
@@ -149,12 +160,8 @@ class Locator:
         """Return None if the object, or one above it, is removed or lost a conflict."""
         if obj not in self._paths:
             self._paths[obj] = None  # ends the walk if bad origins form a cycle
-            self._document.settle()
-            if placement := self._document.outline.placement(obj):
-                place = shown(place_of(placement))
-                rivals = self._document.rivals(*place)
-                if rivals and obj in (linked(rivals[0][2]), objects.moved_item(rivals[0][2])):
-                    self._paths[obj] = self.of_place(place)
+            if place := place_won_by(self._document, obj):
+                self._paths[obj] = self.of_place(place)
         return self._paths[obj]
 
     def of_place(self, place: Place) -> tuple[str, ...] | None:

@@ -6,6 +6,8 @@ graves. Moving an object marks it, so one rule covers both.
 """
 
 from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import NamedTuple
 
 from crdtd.lattice import objects
 from crdtd.lattice.cells import Cells
@@ -20,11 +22,23 @@ def place_of(placement: Fact) -> Place:
     return placement[2][0], placement[2][1]
 
 
+class _Revival(NamedTuple):
+    """Why an object floats, kept so that each later edit need not search beneath it again."""
+
+    graves: Cell
+    listed: frozenset[Dot]
+    witness: str
+    """An object beneath it with a mark that is not listed."""
+
+
 class Outline:
-    def __init__(self, cells: Cells, disturb: Callable[[Place], None]) -> None:
-        """`disturb` is called just before anything here changes what a place shows."""
+    def __init__(
+        self, cells: Cells, disturb: Callable[[Place], None], displace: Callable[[str], None]
+    ) -> None:
+        """The callbacks come just before a change to what a place shows, or where an object is."""
         self._cells = cells
         self._disturb = disturb
+        self._displace = displace
         self.moves = cells.scan(MOVES, free=True)
         self.floating: dict[str, Fact] = {}
         self.afloat: dict[str, dict[str, set[str]]] = {}
@@ -32,6 +46,7 @@ class Outline:
         # From each container to the children that may lead to a mark. Only ever grows.
         self._trails: dict[str, set[str]] = {}
         self._unsettled: set[str] = set()
+        self._revivals: dict[str, _Revival] = {}
         self.active = False
         """False until something is moved or removed; most documents never pay for the rest."""
         if self.moves or cells.overlay.get(GRAVES) or cells.has_stored(GRAVES):
@@ -47,6 +62,7 @@ class Outline:
         """Take note of a mark, grave or move that is about to be stored."""
         if section != MARKS:
             self.activate()
+            self._displace(obj)
         elif not self.active:
             return
         self._unsettled.add(obj)
@@ -134,26 +150,42 @@ class Outline:
 
     def marks_under(self, obj: str) -> Iterator[Dot]:
         """Yield the marks on an object and on everything beneath it, removed or not."""
+        return (mark[:2] for at in self._marked_under(obj) for mark in self._cells.get(MARKS, at))
+
+    def _marked_under(self, obj: str) -> Iterator[str]:
         pending, visited = [obj], set()
         while pending:
             if (at := pending.pop()) in visited:
                 continue
             visited.add(at)
-            yield from (mark[:2] for mark in self._cells.get(MARKS, at))
+            yield at
             for child in self._trails.get(at, ()):
                 if (placement := self.placement(child)) and placement[2][0] == at:
                     pending.append(child)
 
+    def _floats(self, obj: str) -> bool:
+        known = self._revivals.pop(obj, None)
+        if not (graves := self._cells.get(GRAVES, obj)):
+            return obj in self.moves and any(self.marks_under(obj))
+        candidates = self._marked_under(obj)
+        if known and known.graves == graves:
+            listed = known.listed
+            if obj in self.trace(known.witness)[0]:
+                candidates = chain([known.witness], candidates)
+        else:
+            listed = frozenset(dot for grave in graves for dot in grave[2])
+        for witness in candidates:
+            if any(mark[:2] not in listed for mark in self._cells.get(MARKS, witness)):
+                self._revivals[obj] = _Revival(graves, listed, witness)
+                return True
+        return False
+
     def _refloat(self, obj: str) -> None:
-        graves = self._cells.get(GRAVES, obj)
-        now = None
-        if graves or obj in self.moves:
-            listed = {dot for grave in graves for dot in grave[2]}
-            if any(mark not in listed for mark in self.marks_under(obj)):
-                now = self.placement(obj)
+        now = self.placement(obj) if self._floats(obj) else None
         before = self.floating.get(obj)
         if now == before:
             return
+        self._displace(obj)
         for placement in filter(None, (before, now)):
             self._disturb(place_of(placement))
         if before:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby, islice
 
+from crdtd.document import patches
 from crdtd.document.document import Before, Document
 from crdtd.errors import StorageError
 from crdtd.lattice import encoding
@@ -202,8 +203,7 @@ class Replica:
                     self.record(delta, client, basis)
                 continue
             document = self.document(doc)
-            document.settle()  # or moves from before the watch began would count as news
-            document.before = before = Before()
+            before = patches.record(document)
             for delta in group:
                 document.apply(delta)
                 entry = self.record(delta, client, basis)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from crdtd.document.document import Before, Document
+from crdtd.document import patches
+from crdtd.document.document import Document
 from crdtd.document.editor import Editor
 from crdtd.document.transaction import Transaction
 from crdtd.lattice.cells import Cells
@@ -45,8 +46,7 @@ class Burst:
         live = replica.document(doc)
         self._document = view.document if view else live
         if not view and replica.observer.watches(doc):
-            live.settle()
-            live.before = Before()
+            patches.record(live)
         self._transaction = Transaction(
             self._document,
             replica.identify(replica.author),

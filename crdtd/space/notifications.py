@@ -1,13 +1,13 @@
 """What to tell one watcher about a change."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import msgspec
 
 from crdtd.document import conflicts, patches, reading
-from crdtd.document.document import Before, Document
+from crdtd.document.document import Document
 from crdtd.document.patches import Step
 from crdtd.lattice.cells import Cells
 from crdtd.replica.state import differences
@@ -116,13 +116,15 @@ def missed(old: Cells | None, new: Cells, watcher: Watcher) -> Patch:
         return whole(Document(new), watcher.path, existed=None)
     document = Document(old.copy())
     if not reading.exists(document):
-        return whole(Document(new), watcher.path, existed=False)
-    count = conflicts.count(document)
-    document.before = before = Before()
+        created = whole(Document(new), watcher.path, existed=False)
+        return replace(created, recounted=created.conflicts > 0)
+    before = patches.record(document)
     for replayed, (section, key, cell) in enumerate(differences(old, new)):
         if replayed > _MAX_REPLAYED_CELLS:
-            return whole(Document(new), watcher.path, existed=True)
+            merged = whole(Document(new), watcher.path, existed=True)
+            break
         document.write(section, key, cell)
-    merged = patch(document, patches.steps(document, before), watcher.path, watcher.unit)
-    merged.recounted = merged.conflicts != count
+    else:
+        merged = patch(document, patches.steps(document, before), watcher.path, watcher.unit)
+    merged.recounted = merged.conflicts != before.conflicts
     return merged

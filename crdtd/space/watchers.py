@@ -33,20 +33,18 @@ class Watchers:
         self._replica = engine.replica
         self._by_doc: dict[str, set[Watcher]] = {}
         self._by_prefix: set[Watcher] = set()
-        self._conflicts: dict[str, int] = {}
         self._uncommitted: list[tuple[Watcher, Changed]] = []
         self.nursery: trio.Nursery | None = None
 
     def __iter__(self) -> Iterator[Watcher]:
         return iter([*self._by_prefix, *(w for group in self._by_doc.values() for w in group)])
 
-    def add(self, watcher: Watcher, since: int | None, conflicts: int = 0) -> None:
+    def add(self, watcher: Watcher, since: int | None) -> None:
         """`since` is the state that the watcher has, or None if nobody can tell any more."""
         if watcher.doc is None:
             self._by_prefix.add(watcher)
         else:
             self._by_doc.setdefault(watcher.doc, set()).add(watcher)
-            self._conflicts.setdefault(watcher.doc, conflicts)
         if since != self._replica.number:
             self._fall_behind(watcher, watcher.doc or ANY_DOCUMENT, since)
 
@@ -56,7 +54,6 @@ class Watchers:
             self._by_doc[watcher.doc].discard(watcher)
             if not self._by_doc[watcher.doc]:
                 del self._by_doc[watcher.doc]
-                self._conflicts.pop(watcher.doc, None)
         watcher.behind, watcher.unscanned_since = {}, None
         self._uncommitted = [held for held in self._uncommitted if held[0] is not watcher]
 
@@ -91,10 +88,7 @@ class Watchers:
             replica.versions.name(entry.number),
             replica.context.heads[entry.replica].device,
         )
-        count = next(iter(made.values())).conflicts
-        recounted = self._conflicts.pop(doc, 0) != count
-        if count or doc in self._by_doc:
-            self._conflicts[doc] = count
+        recounted = next(iter(made.values())).conflicts != before.conflicts
         for watcher in ready:
             insist = recounted or watcher.sink.client.id == entry.client
             patch, seq = made[watcher.path, watcher.unit], watcher.sink.client.seq()
@@ -195,8 +189,6 @@ class Watchers:
             del watcher.behind[doc]
             if undone or replica.log.first_change(doc, state.number)[0]:
                 watcher.behind[doc] = None if undone else state.number
-            elif patch.conflicts or doc in self._conflicts:
-                self._conflicts[doc] = patch.conflicts
         watcher.sink.flush()
 
     def _missed(

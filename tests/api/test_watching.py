@@ -89,3 +89,15 @@ def test_unwatch_ends_notifications(line, doc):
     line.call("put", doc=doc, value=1)
     assert line.refusal("unwatch", watch=watch["watch"]) == "not_found"
     assert not line.notifications
+
+
+@pytest.mark.parametrize("form", ["prefix", "since"])
+def test_a_watcher_learns_that_a_conflict_older_than_it_is_settled(shared, line, doc, form):
+    other = shared.daemons[0]
+    base = other.call("put", doc=doc, value={"k": 0})["version"]
+    other.call("put", doc=doc, value={"k": 1})
+    version = other.call("put", doc=doc, value={"k": 2}, base=base)["version"]
+    line.call("watch", **({"prefix": doc} if form == "prefix" else {"doc": doc, "since": version}))
+    other.call("apply", doc=doc, ops=[{"op": "replace", "path": "/k", "value": 2}])
+    line.call("get", doc=doc)
+    assert [(change["ops"], change["conflicts"]) for change in line.notifications] == [([], 0)]

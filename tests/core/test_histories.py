@@ -54,7 +54,7 @@ def check(device):
     assert exact(value) == exact(model.value())
     assert exact(sorted(found.items())) == exact(sorted(model.conflicts.items()))
     assert exact(value_of(device.reopened())) == exact(value)
-    assert conflicts.count(device.reopened()) == len(found)
+    assert conflicts.count(device.reopened()) == conflicts.count(device.document) == len(found)
     assert exact(device.mirror) == exact(value)
 
 
