@@ -65,6 +65,15 @@ def test_a_named_client_repeats_a_write_whose_answer_was_lost_and_it_counts_once
             assert client.get(doc, "/n") == total
 
 
+def test_a_named_client_repeats_a_deletion_whose_answer_was_lost(relay, doc):
+    with Client(relay.path, name="deleter", timeout=60) as client:
+        client.put(doc, {"n": 1})
+        relay.lose_next_answer = True
+        client.delete(doc)
+        assert not relay.lose_next_answer
+        assert client.list(doc)["docs"] == []
+
+
 def test_an_unnamed_client_repeats_reads_but_never_writes(relay, doc):
     with Client(relay.path, timeout=60) as client:
         relay.lose_next_answer = True
