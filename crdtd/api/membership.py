@@ -67,6 +67,7 @@ class Revoked(msgspec.Struct):
     device: Device
     spaces: list[str]
     not_told: list[Device]
+    admitted: list[Device]  # the members that it let in, directly or not, and that stay
 
 
 class NameParams(Params):
@@ -148,7 +149,13 @@ async def revoke(connection: Connection, params: RevokeParams) -> Revoked:
     node = connection.node
     device, scope = revoking.revoke(node, params.device, params.space)
     not_told = [_device(node, member) for member in await revoking.not_yet_told(node, scope)]
-    return Revoked(_device(node, device), [membership.alias for membership in scope], not_told)
+    admitted = {member for one in scope for member in one.roster.admitted_by(device)}
+    return Revoked(
+        _device(node, device),
+        [membership.alias for membership in scope],
+        not_told,
+        [_device(node, member) for member in sorted(admitted - {node.device_id})],
+    )
 
 
 @method("space.create")

@@ -115,6 +115,8 @@ def revoke(device: str, space: str | None, as_json: bool) -> None:
     if as_json:
         return print_json(done)
     say(f"Revoked {done['device']['name']!r} from {_listed(done['spaces'])}.")
+    if admitted := [member["name"] for member in done["admitted"]]:
+        say(f"It admitted {_listed(admitted)}. Revoke any of them that you do not know.")
     if not done["not_told"]:
         return say("Every remaining member knows.")
     return say(

@@ -195,6 +195,9 @@ class Joiner:
         roster = Roster.load(entries)
         if roster.space != terms.space or roster.role(wire.device) != "admin":
             raise Rejected("a roster that does not match the invitation")
+        held = self._memberships.all.get(roster.space)
+        if held and not held.roster.admitting(wire.device, entries).role(wire.device):
+            raise Invalid("The inviter is no longer a member of that space. Ask another admin.")
         contacts = self._network.contacts
         for device, address in message.addresses.items():
             if device in roster.members and not contacts[device].addresses:
@@ -211,7 +214,7 @@ class Joiner:
             raise Invalid(_REFUSALS["unknown"])
         if held and held.alias:
             codes = (*held.joined_with, self._code_hash)
-            memberships.commit(joined := replace(held, roster=roster, joined_with=codes))
+            memberships.commit(joined := replace(held.with_roster(roster), joined_with=codes))
             return Outcome(joined, already=memberships.device in held.roster.members)
         joined = Membership(alias, roster, joined_with=(self._code_hash,))
         return Outcome(

@@ -39,6 +39,11 @@ class Membership:
     def id(self) -> str:
         return self.roster.space
 
+    def with_roster(self, roster: Roster) -> "Membership":
+        """A revocation ends open invitations: the device could use one again with a new key."""
+        invitations = self.invitations if roster.revoked == self.roster.revoked else {}
+        return replace(self, roster=roster, invitations=invitations)
+
 
 class _SavedSpace(msgspec.Struct):
     alias: str
@@ -128,7 +133,7 @@ class Memberships:
 
     def learn(self, roster: Roster) -> None:
         if roster is not (membership := self.all[roster.space]).roster:
-            self.enforce(replace(membership, roster=roster))
+            self.enforce(membership.with_roster(roster))
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         async with trio.open_nursery() as self._nursery:

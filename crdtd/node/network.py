@@ -55,7 +55,9 @@ class Network:
 
     @property
     def is_cloned(self) -> bool:
-        return bool(self.routes.twins) or any(one.says_we_are_cloned for one in self.peers)
+        """Only a current member is believed."""
+        told = any(session.says_we_are_cloned and session.channels for session in self.peers)
+        return told or bool(self.routes.twins)
 
     async def run(self) -> None:
         async with trio.open_nursery() as self._nursery:

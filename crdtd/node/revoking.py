@@ -1,7 +1,6 @@
 """Revoking a device, by name or id."""
 
 import logging
-from dataclasses import replace
 
 import trio
 
@@ -25,9 +24,8 @@ def revoke(node: Node, wanted: str, alias: str | None) -> tuple[str, list[Member
     administered = [one for one in scope if one.roster.role(node.device_id) == "admin"]
     if not administered:
         require_admin(memberships, scope[0], "revoke")
-    # The device may have seen an open code, and could come back through it with a new key.
     changed = [
-        replace(one, roster=one.roster.revoking(memberships.identity, device), invitations={})
+        one.with_roster(one.roster.revoking(memberships.identity, device))
         for one in administered
         if device not in one.roster.revoked
     ]

@@ -228,3 +228,6 @@ class Session:
         if (share := self._shares.get(space)) and share.known is not None:
             share.known.update(e.id for e in entries if e.id in roster.entries)
         self._memberships.learn(roster)
+        is_former = self.device in roster.ever_granted and self.device not in roster.members
+        if is_former and not share and self._memberships.device in roster.members:
+            self.link.queue(Decline(space))  # its farewell is no news, but it awaits a receipt

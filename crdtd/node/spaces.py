@@ -1,5 +1,6 @@
 """Making, entering, leaving and replacing spaces, and giving this device a new key."""
 
+import shlex
 from dataclasses import replace
 from itertools import count
 
@@ -134,9 +135,11 @@ async def _check_nothing_is_lost(memberships: Memberships, membership: Membershi
         )
     keepers = [fellow for fellow in fellows if roles[fellow] != "reader"]
     if not empty and role != "reader" and all(store.behind(keeper) for keeper in keepers):
+        wait = f"Run `crdtd wait --space {shlex.quote(membership.alias)}` first, or"
+        remedy = wait if keepers else "Keep a copy with `crdtd backup FILE`, then"
         raise Invalid(
             f"{membership.alias!r} holds changes that no other writer is known to have, and "
-            "leaving deletes them. Run `crdtd wait` first, or leave with --force."
+            f"leaving deletes them. {remedy} leave with --force."
         )
 
 

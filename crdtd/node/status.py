@@ -117,7 +117,7 @@ def _peer(node: Node, device: str) -> PeerStatus:
 
 def _alarms(node: Node) -> list[Notice]:
     remedy = "as after a disk is cloned. Run `crdtd identity reset` on one of them."
-    twins = {node.device_name(session.device) for session in node.network.peers if session.has_twin}
+    twins = {node.device_name(s.device) for s in node.network.peers if s.has_twin and s.channels}
     alarms = [
         Notice("duplicate_identity", f"Two machines have the key of {name!r}, {remedy}")
         for name in sorted(twins)

@@ -137,6 +137,8 @@ class Session:
                 self._say(m.Answer(number))
             case m.Answer(number):
                 self.answered = min(number, self._asked)
+            case m.Notice(origin) if origin != self.peer and not peer_writes:
+                pass  # a reader speaks only for itself, or it could forge a writer's stability
             case m.Notice() | m.Neighbours():
                 self._board.receive(self.feed, message)
             case m.Deltas():

@@ -115,6 +115,15 @@ class Roster:
             or (isinstance(statement, Departure) and statement.under in lineage)
         )
 
+    def admitted_by(self, device: str) -> set[str]:
+        """The other members whose chains pass through a grant that this device holds."""
+        held = {holder.grant_id for holder in self._held_by(device)}
+        return {
+            member
+            for member, holder in self.members.items()
+            if member != device and not held.isdisjoint(self._lineage(holder.grant_id))
+        }
+
     def granting(self, admin: Identity, certificate: bytes, name: str, role: Role) -> Self:
         under = self.members[admin.device].grant_id
         grant = Grant(under, certificate, name, role, secrets.token_bytes(16))

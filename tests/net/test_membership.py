@@ -36,6 +36,25 @@ def test_a_device_revoked_while_another_is_away(cluster):
     arrives(c, "secret")
 
 
+def test_a_revoked_device_cannot_return_with_a_new_key_and_another_admins_code(cluster, pair):
+    a, b = pair
+    c, code = cluster.start("c"), b.call("invite", uses=30, role="writer")["code"]
+    c.call("join", code=code, via=b.address)
+    eventually(lambda: "c" in states(a), "a to hear of c")
+    a.call("revoke", device="c")
+    eventually(lambda: "c" not in states(b), "b to hear of the revocation")
+    c.call("identity.reset")
+    with pytest.raises(Invalid, match="used up or expired"):
+        c.call("join", code=code, via=b.address)
+
+
+def test_revoking_an_admin_names_the_members_that_it_admitted(cluster, pair):
+    a, thief = pair
+    thief.pair(cluster.start("puppet"))
+    eventually(lambda: "puppet" in states(a), "a to hear of the puppet")
+    assert "It admitted 'puppet'" in a.cli("revoke", "b").stdout
+
+
 def test_members_that_never_met_accept_each_other_on_a_grant(cluster, pair):
     a, b = pair
     b.stop()
@@ -78,6 +97,13 @@ def test_spaces_share_a_connection_and_can_be_left_and_rejoined(pair):
 
     a.pair(b, space="work")
     arrives(b, "sent", doc="work:doc")
+
+
+def test_the_last_copy_of_a_space_is_not_left_unasked(daemon):
+    write(daemon, "x")
+    with pytest.raises(Invalid, match="crdtd backup"):
+        daemon.call("space.leave", name="personal")
+    assert read(daemon) == {"x": True}
 
 
 def test_rotation_after_mutual_revocation(cluster):

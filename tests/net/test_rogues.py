@@ -1,16 +1,22 @@
 """Peers that break the rules change nothing on an honest daemon, and learn nothing from it."""
 
+import json
 import random
 import socket
 from contextlib import ExitStack
 
+import msgspec
+import pytest
+
+from crdtd.errors import Invalid
 from crdtd.net import messages
 from crdtd.net.listener import MAX_STRANGERS
 from crdtd.sync import messages as sync
+from crdtd.sync import stability
 from crdtd.testing import eventually
 from crdtd.trust.entries import Grant, sign
 from crdtd.trust.identity import Identity
-from tests.net.observing import arrives, findings, read, sees, spaces, states, write
+from tests.net.observing import alarms, arrives, findings, read, sees, spaces, states, write
 from tests.net.rogue import Rogue, identity_of, roster_of
 
 
@@ -178,3 +184,63 @@ def test_another_protocol_a_wrong_clock_and_a_hostile_name_are_reported(pair):
         shown = a.cli("doctor", check=False).stdout + a.cli("space", "list").stdout + a.log
     assert "forged line" in shown
     assert "\x1b" not in shown
+
+
+def test_a_reader_cannot_speak_for_an_absent_writer(cluster):
+    """Its forged report would have deletions collected that the writer has yet to hear of."""
+    a, away = cluster.paired(["a", "away"], history="0s", base_window="0s")
+    reader = cluster.start("reader")
+    a.pair(reader, role="reader")
+    away.stop()
+    reader.stop()
+    write(a, "x")
+    a.call("delete", doc="doc")
+    eventually(lambda: "kept until away is back" in a.cli("status").stdout, "status to name it")
+
+    roster = roster_of(a)
+    with Rogue(a, reader) as rogue:
+        rogue.join(roster)
+        vector = {head.replica: head.counter for head in rogue.until_data(sync.Progress).heads}
+        report = stability.Report(roster.hash, vector, vector).encode()
+        forged = sync.Notice(away.id, stability.TOPIC, [reader.id], report)
+        rogue.send_frames(1, [sync.encode(forged)])
+        rogue.send(messages.Ping())
+        assert rogue.until(messages.Pong)
+        assert a.call("status")["spaces"][0]["holding_collection"] == ["away"]
+
+
+def test_a_revoked_device_raises_no_alarm(pair):
+    a, thief = pair
+    thief.stop()
+    a.call("revoke", device="b")
+    with Rogue(a, thief) as rogue:
+        rogue.hello()
+        rogue.send(messages.Cloned(True), messages.Ping())
+        assert rogue.until(messages.Pong)
+        assert not alarms(a)
+
+
+def test_a_revoked_admin_cannot_strike_back_through_an_invitation(pair):
+    a, thief = pair
+    thief.stop()
+    a.call("revoke", device="b")
+    before, saved = roster_of(a).hash, json.loads((thief.home / "spaces.json").read_text())
+    forged = roster_of(thief).revoking(identity_of(thief), Identity.generate().device)
+    saved["spaces"][0]["roster"] = msgspec.to_builtins(list(forged.entries.values()))
+    (thief.home / "spaces.json").write_text(json.dumps(saved))
+    thief.block([a])  # or it would be told, and invite nobody
+    thief.start()
+    with pytest.raises(Invalid, match="no longer a member"):
+        thief.pair(a)
+    assert roster_of(a).hash == before
+
+
+def test_a_farewell_is_acknowledged_also_when_it_is_no_news(pair):
+    a, b = pair
+    b.stop()
+    farewell = entries(roster_of(b).leaving(identity_of(b)))
+    for _ in range(2):  # the first receipt is lost
+        with Rogue(a, b) as rogue:
+            rogue.hello()
+            rogue.send(farewell)
+            assert rogue.until(messages.Decline)
