@@ -19,6 +19,7 @@ from crdtd.api import (  # noqa: F401
     history,
     membership,
     mending,
+    pipelining,
     reads,
     rpc,
     status,
@@ -183,9 +184,7 @@ async def _answer_all(connection: Connection, lines: list[bytes], waiting: trio.
         if isinstance(request, CrdtdError):
             request_id = request.request_id if isinstance(request, BadRequest) else rpc.NULL
             connection.send(rpc.failure(request_id, request))
-        elif request.method == "apply" and (
-            done := await writes.burst(connection, requests, index)
-        ):
+        elif done := await pipelining.answer_writes(connection, requests, index):
             index += done - 1
         elif (method := METHODS.get(request.method)) is None:
             known = ", ".join(sorted(METHODS))
@@ -200,9 +199,7 @@ async def _answer_all(connection: Connection, lines: list[bytes], waiting: trio.
             connection.send(rpc.failure(request.id, TooLarge(limit)))
         index += 1
         if index < len(requests) and (connection.backlogged or trio.current_time() > pause_at):
-            await (
-                connection.drained()
-            ) if connection.backlogged else await trio.lowlevel.checkpoint()
+            await (connection.drained() if connection.backlogged else trio.lowlevel.checkpoint())
             pause_at = trio.current_time() + 0.005
     connection.flush()
 

@@ -96,14 +96,14 @@ class Writer:
             try:
                 if large:
                     raise Overrun
-                self._write_small(doc, action, client, base, seq, changes)
+                self.write_small(doc, action, client, base, seq, changes)
             except Overrun:
                 await self._write_large(doc, action, client, base, seq, changes)
         version = self._replica.versions.name(self._replica.number)
         await self._engine.commit(self._replica.next_commit, client.id)
         return version
 
-    def _write_small(
+    def write_small(
         self,
         doc: str,
         action: Action,
@@ -112,6 +112,7 @@ class Writer:
         seq: int | None,
         changes: int,
     ) -> None:
+        """Run one transaction for the next commit. Raises `Overrun` if it is not small."""
         burst = self.burst(doc, client, self.view(doc, client, base))
         try:
             burst.run(action, changes)

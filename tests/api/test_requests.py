@@ -187,3 +187,23 @@ def test_a_huge_request_has_the_same_results_and_errors(line, doc):
     assert line.refusal("put", doc=doc, value=big, pth="") == "invalid"
     assert line.refusal("put", doc=doc, path="/key000001/x", value=big) == "wrong_type"
     assert line.call("get", doc=doc)["value"] == big | {"unseen": 1}
+
+
+def test_pipelined_writes_of_every_kind_to_many_documents_act_in_order(line, doc):
+    line.call("hello", client=doc)
+    names = [f"{doc}/{index}" for index in range(30)]
+    requests = [("put", {"doc": name, "value": {"name": name}}) for name in names]
+    requests += [("apply", {"doc": name, "ops": [{"op": "incr", "path": "/n"}]}) for name in names]
+    requests += [("delete", {"doc": name}) for name in names[2:]]
+    for seq, (_, params) in enumerate(requests, 1):
+        params["seq"] = seq
+    repeat, refused, read = requests[30], ("delete", {"doc": doc}), ("get", {"doc": names[1]})
+    line.send(*requests[:31], repeat, refused, read, *requests[31:])
+    replies = [line.reply() for _ in range(len(requests) + 3)]
+    assert [index for index, reply in enumerate(replies) if "error" in reply] == [32]
+    assert replies[33]["result"]["value"] == {"name": names[1]}
+    second = replies[1]["result"]["version"]
+    assert line.call("get", doc=names[1], at=second)["value"] == {"name": names[1]}
+    assert line.refusal("get", doc=names[2], at=second) == "not_found"
+    listed = line.call("list", prefix=f"{doc}/", path="/n")["docs"]
+    assert listed == [{"doc": name, "value": 1} for name in names[:2]]
