@@ -1,5 +1,6 @@
 """An open document: its cells, and the indexes that make reading them quick."""
 
+import weakref
 from bisect import bisect_left, insort
 from collections.abc import Callable
 from dataclasses import dataclass, field

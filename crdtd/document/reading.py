@@ -19,7 +19,7 @@ from crdtd.lattice.types import counter, members
 
 _WRAPPED = (tuple, bytes)
 _CONTAINER_COST = 10
-_CHARACTERS_PER_COST = 200
+_CHARACTERS_PER_COST = 1000
 MISSING: Any = object()
 
 
