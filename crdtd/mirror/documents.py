@@ -102,6 +102,10 @@ class Documents:
     def conflicts(self, name: str) -> list[Conflict]:
         return self._client.conflicts(self.full_name(name))
 
+    def resolve(self, name: str, keep: str, base: str) -> None:
+        ops = [{"op": "resolve", "path": "", "keep": keep}]
+        self._client.call("apply", doc=self.full_name(name), ops=ops, base=base)
+
     def delete(self, name: str, base: str) -> None:
         with contextlib.suppress(NotFound):
             self._client.delete(self.full_name(name), base=base)

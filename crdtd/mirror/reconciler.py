@@ -10,7 +10,7 @@ from crdtd.errors import StaleBase
 from crdtd.mirror import files
 from crdtd.mirror.documents import Document, Documents
 from crdtd.mirror.errors import Busy, Missing, Paused, Undecided, Unsettled
-from crdtd.mirror.formats import format_of
+from crdtd.mirror.formats import Format
 from crdtd.mirror.origin import find_origin
 from crdtd.mirror.state import Content, Record, Snapshot, State
 
@@ -29,13 +29,14 @@ class Reconciler:
         self,
         name: str,
         path: Path,
+        format: Format,
         state: State,
         documents: Documents,
         tell: Callable[[str], None],
     ) -> None:
         self._name = name
         self._path = path
-        self._format = format_of(path)
+        self._format = format
         self._state = state
         self._documents = documents
         self._tell = tell
@@ -211,6 +212,12 @@ class Reconciler:
 
     def _pull(self, record: Record, data: bytes, document: Document) -> None:
         newest, conflicts = record.snapshots[-1], self._documents.conflicts(self._name)
+        rivals = [rival for found in conflicts if not found["path"] for rival in found["values"]]
+        ours = next((r["id"] for r in rivals if Content(r["value"]).key == newest.key), None)
+        if ours and document.value == "" and document.key != newest.key:
+            # An empty file of the same name, made elsewhere, won the conflict by chance.
+            self._documents.resolve(self._name, ours, document.version)
+            return
         if len(conflicts) > record.conflicts:
             self._tell("was also changed elsewhere. `crdtd conflicts` shows the values that lost.")
         noted, record.conflicts = record.conflicts, len(conflicts)
@@ -220,8 +227,7 @@ class Reconciler:
                 self._save(record)
             return
         rendered = self._format.render(document.value, data)
-        rivals = [rival for found in conflicts if not found["path"] for rival in found["values"]]
-        if record.foreign or any(Content(rival["value"]).key == newest.key for rival in rivals):
+        if data and (record.foreign or ours):
             self._keep_aside(data, "gave way to a document that may not come from it")
         record.foreign = False
         self._write(record, data, rendered, document)

@@ -11,6 +11,7 @@ from crdtd.client import Client, DaemonUnreachable
 from crdtd.errors import CrdtdError, StorageError
 from crdtd.mirror.documents import Documents
 from crdtd.mirror.errors import Busy, Missing, Paused, Undecided, Unsettled
+from crdtd.mirror.formats import format_of
 from crdtd.mirror.reconciler import Keep, Reconciler
 from crdtd.mirror.state import State
 from crdtd.mirror.targets import MARKER, Folder, Target, is_skipped
@@ -167,7 +168,9 @@ class Mirror:
             self._tell(f"{self._label(name)} {message}")
 
         documents.resume()
-        reconciler = Reconciler(name, self._target.path(name), self._state, documents, tell)
+        path = self._target.path(name)
+        format = format_of(path, self._target.root / name)
+        reconciler = Reconciler(name, path, format, self._state, documents, tell)
         try:
             reconciler.sync(removable=self._target.is_folder)
         except (Busy, DaemonUnreachable):

@@ -228,3 +228,35 @@ def test_a_buffer_loaded_during_a_burst_of_remote_edits_is_merged(daemon, mirror
     note.write_text("Draft\n" + loaded)
     holds(note, "Draft\n" + text)
     assert displaced(note) == []
+
+
+@pytest.mark.parametrize("empty", [0, 1])
+def test_an_empty_file_made_elsewhere_empties_nothing(cluster, pair, tmp_path, empty):
+    cluster.partition([pair[0]])
+    sides = [(device, tmp_path / f"{device.name}.md") for device in pair]
+    for index, (device, path) in enumerate(sides):
+        path.write_text("" if index == empty else TEXT)
+        once(device, "note", path)
+    cluster.heal()
+    for device, path in (sides[1 - empty], sides[empty]):
+        cluster.settle()
+        once(device, "note", path)
+        assert path.read_text() == TEXT and not displaced(path)
+
+
+def test_a_stale_buffer_does_not_erase_regrouped_json(daemon, tmp_path):
+    path = tmp_path / "board.json"
+    path.write_text('{"columns": [[1], [2, 3]], "size": 1}')
+    once(daemon, "board", path)
+    daemon.call("put", doc="board", value={"columns": [[1, 2], [3]], "size": 1})
+    once(daemon, "board", path)
+    path.write_text('{"columns": [[1], [2, 3]], "size": 2}')
+    once(daemon, "board", path)
+    assert json.loads(path.read_text()) == {"columns": [[1, 2], [3]], "size": 2}
+
+
+def test_a_link_named_json_is_mirrored_as_json(daemon, tmp_path):
+    (tmp_path / "settings.laptop").write_text('{"size": 1}')
+    (tmp_path / "settings.json").symlink_to("settings.laptop")
+    once(daemon, "settings", tmp_path / "settings.json")
+    assert daemon.call("get", doc="settings")["value"] == {"size": 1}

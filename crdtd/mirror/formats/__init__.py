@@ -23,5 +23,6 @@ class Format(Protocol):
         """Return both sides' changes to `base`, and whether some of theirs had to give way."""
 
 
-def format_of(path: Path) -> Format:
-    return JsonFormat() if path.suffix.lower() == ".json" else TextFormat()
+def format_of(*paths: Path) -> Format:
+    """A file that is reached through a link has two names, and either may say that it is JSON."""
+    return JsonFormat() if any(path.suffix.lower() == ".json" for path in paths) else TextFormat()

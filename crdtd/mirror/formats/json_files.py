@@ -54,6 +54,8 @@ def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[Hashable]:
             yield from _leaves(value[key], (*keys, key))
     elif isinstance(value, list) and value:
         for item in value:
+            if isinstance(item, dict | list):
+                yield keys, type(item)  # or regrouping the same scalars would count as no change
             yield from _leaves(item, keys)
     else:
         yield keys, repr(value)
