@@ -69,6 +69,7 @@ async def install(memberships: Memberships, new: Membership, *, merge: bool) -> 
     """
     with trio.CancelScope(shield=True):
         old = memberships.find(new.alias)
+        is_fresh = not memberships.folder.database(new.id).exists()
         store = await memberships.open(new.roster)
         try:
             if old and merge:
@@ -76,7 +77,8 @@ async def install(memberships: Memberships, new: Membership, *, merge: bool) -> 
             renamed = [_set_aside(memberships, memberships.all[old.id])] if old else []
             memberships.commit(new, *renamed)
         except BaseException:
-            await memberships.close(new.id)
+            # Left behind, what it absorbed would be shared by a later join without `merge`.
+            await (memberships.discard if is_fresh else memberships.close)(new.id)
             raise
         if old is None:
             return None

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from crdtd.errors import Invalid, NotFound, ReadOnly
+from crdtd.errors import Invalid, NotFound, ReadOnly, StorageError
 from crdtd.testing import eventually
 from tests.net.observing import arrives, read, sees, spaces, states, write
 
@@ -168,3 +168,18 @@ def test_no_write_is_lost_while_a_space_is_replaced(daemon):
                 break
         rotating.result()
     assert read(daemon).keys() >= written
+
+
+def test_a_merge_that_failed_shares_nothing_at_a_later_join(strangers):
+    a, b = strangers
+    write(a, "theirs")
+    write(b, "private", doc="diary")
+    code, obstacle = a.call("invite")["code"], b.home / "spaces.new"
+    obstacle.mkdir()
+    with pytest.raises(StorageError):
+        b.call("join", code=code, via=a.address, merge=True)
+    obstacle.rmdir()
+    b.call("join", code=code, via=a.address, **{"as": "work"})
+    b.call("wait", space="work")
+    assert [entry["doc"] for entry in a.call("list")["docs"]] == ["doc"]
+    assert read(b, "diary") == {"private": True}
