@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Two for each core, since most tests spend their time waiting for daemons.
+WORKERS ?= $(shell expr 2 '*' $$(nproc))
 
 .PHONY: setup run test lint soak demo bench
 
@@ -14,7 +16,7 @@ run: setup
 	$(BIN)/crdtd run $(ARGS)
 
 test: setup
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -5,6 +5,9 @@ import pytest
 
 from crdtd.testing.fixtures import crdtd_cluster, crdtd_daemon, crdtd_pair  # noqa: F401
 
+# Hundreds of daemons and commands start, and each would compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 @pytest.fixture
 def cluster(request):
