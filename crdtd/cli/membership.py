@@ -110,6 +110,10 @@ def revoke(device: str, space: str | None, as_json: bool) -> None:
 
     Without --space, from every space that this device administers. Open invitations to those
     spaces end too. What the device already holds cannot be taken back.
+
+    \b
+    Example:
+      crdtd revoke old-laptop
     """
     done = connect().call("revoke", device=device, space=space)
     if as_json:
@@ -127,7 +131,14 @@ def revoke(device: str, space: str | None, as_json: bool) -> None:
 
 @click.group()
 def space() -> None:
-    """Create, list, leave and rotate spaces."""
+    """Create, list, leave and rotate spaces.
+
+    \b
+    Example:
+      crdtd space create work
+      crdtd invite --space work
+      crdtd set work:plan /status draft
+    """
 
 
 @space.command()
