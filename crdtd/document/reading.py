@@ -94,7 +94,9 @@ def get(document: Document, path: Path, typed: bool = False) -> Any:
     for depth in range(1, len(path) + 1):
         obj = linked(payload)
         if obj and obj[0] in members.SET_TYPES:
-            return _inside(read(document, payload), path, depth)
+            index = document.members(obj)
+            entry = index[paths.list_index(path[:depth], len(index))]
+            return _inside(members.element_of(entry[-1]), path, depth + 1)
         if not obj or not (obj[0] in MAPS or obj[0] == LIST):
             raise paths.missing(path[:depth])
         payload = paths.winner(document, paths.place_in(document, obj, path[:depth]), path[:depth])

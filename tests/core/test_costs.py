@@ -2,6 +2,7 @@
 
 import pytest
 
+from crdtd.document import reading
 from crdtd.lattice.cells import Cells
 from tests.core.devices import Device, meet
 
@@ -37,3 +38,10 @@ def test_an_edit_costs_the_same_at_any_size(history, monkeypatch):
         return len(reads)
 
     assert cost(300) == cost(10)
+
+
+def test_reading_one_element_of_a_set_fits_a_small_budget():
+    device = Device(1)
+    device.apply({"op": "add", "path": "", "type": "set", "value": [[n] for n in range(100, 400)]})
+    device.document.cells.budget = 20
+    assert reading.get(device.document, ["7", "0"]) == 107
