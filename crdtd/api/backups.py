@@ -62,17 +62,22 @@ def _contents(spaces: list[Saved]) -> Contents:
     return Contents([Held(space.name, sum(1 for _ in space.state.names())) for space in spaces])
 
 
+class Started(Contents):
+    alarms: list[str]
+
+
 @method("backup")
-async def backup(connection: Connection, params: SpaceParams) -> Contents:
+async def backup(connection: Connection, params: SpaceParams) -> Started:
     """Start a backup of one space or all, as they are now. Fetch it with `backup.read`."""
-    memberships, spaces = connection.node.memberships, []
+    memberships, spaces, alarms = connection.node.memberships, [], []
     for held in chosen(memberships, params.space):
         store = memberships.store(held)
         store.engine.flush()
+        alarms += [f"{held.alias}: {text}" for text in connection.node.mender.problems(held)]
         spaces.append(Saved(held.id, held.alias, held.roster.keeps_history, store.replica.state()))
     contents = await trio.to_thread.run_sync(_contents, spaces)
     _transfers_of(connection).download = backups.write(spaces)
-    return contents
+    return Started(contents.spaces, alarms)
 
 
 class Piece(msgspec.Struct):

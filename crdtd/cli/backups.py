@@ -5,7 +5,7 @@ import sys
 import tempfile
 from base64 import b64decode, b64encode
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,10 +17,11 @@ from crdtd.cli.common import (
     json_option,
     space_option,
 )
-from crdtd.cli.output import count, print_json, progress, say
+from crdtd.cli.output import complain, count, print_json, progress, say
 from crdtd.client import Client, Invalid
 
 _PIECE_BYTES = 1 << 20
+_HEADING = b"crdtd backup"
 BACKUP_FILE = click.File("rb")
 
 
@@ -36,6 +37,12 @@ def backup(file: Path, space: str | None, as_json: bool) -> None:
     client = connect()
     with _replacing(file) as output:
         contents = finish(client.pipeline.call("backup", space=space), "Backing up")
+        for alarm in contents["alarms"]:
+            complain(alarm)
+        if contents["alarms"] and str(file) != "-" and _start_of(file):
+            raise Invalid(
+                f"{file} may hold what the damage cost, so it was not replaced. Name a new file."
+            )
         with progress("Backing up") as relabel:
             size = 0
             while data := b64decode(client.call("backup.read")["data"]):
@@ -43,6 +50,12 @@ def backup(file: Path, space: str | None, as_json: bool) -> None:
                 relabel(f"Backing up: {size / 1e6:,.1f} MB")
     if str(file) != "-":
         _report(contents, "saved", as_json)
+
+
+def _start_of(path: Path) -> bytes:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        return file.read(len(_HEADING))
+    return b""
 
 
 @contextmanager
@@ -55,6 +68,8 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
         return
     if path.exists() and not path.is_file():
         raise Invalid(f"{path} is not an ordinary file. Use `-` to write to a pipe or a device.")
+    if _start_of(path) not in (b"", _HEADING):
+        raise Invalid(f"{path} is not a backup, so it was not replaced. Name another file.")
     path = path.resolve()
     folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
     descriptor, draft = tempfile.mkstemp(prefix=".crdtd-backup-", dir=path.parent)

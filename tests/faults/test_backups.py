@@ -9,7 +9,7 @@ from crdtd.errors import Invalid
 from crdtd.lattice import encoding
 from crdtd.safety import backups
 from tests.faults.sample_store import DOCUMENTS, fill
-from tests.faults.stores import everything, incr, keys
+from tests.faults.stores import everything, incr, keys, store_of
 
 
 def typed(daemon, doc):
@@ -121,3 +121,22 @@ def test_mangled_backups_with_a_right_checksum_are_refused_or_unharmed(daemon, t
             continue
         assert all(space.state.tree.root == original.state.tree.root for space in spaces), seed
     assert refused > rounds / 2
+
+
+def test_a_backup_replaces_no_other_kind_of_file(daemon, tmp_path):
+    (notes := tmp_path / "notes.md").write_text("precious")
+    assert "is not a backup" in daemon.cli("backup", notes, check=False).stderr
+    assert notes.read_text() == "precious"
+
+
+def test_a_store_that_lost_data_does_not_replace_the_last_good_backup(daemon, tmp_path):
+    incr(daemon)
+    daemon.cli("backup", file := tmp_path / "nightly")
+    good, store = file.read_bytes(), store_of(daemon)
+    daemon.stop()
+    store.unlink()
+    daemon.start()
+    refused = daemon.cli("backup", file, check=False)
+    assert refused.returncode == 1 and "Name a new file" in refused.stderr
+    assert file.read_bytes() == good
+    assert "was damaged" in daemon.cli("backup", tmp_path / "new").stderr
