@@ -132,7 +132,12 @@ class Reversal:
             if obj := linked(fact[2]) or objects.moved_item(fact[2]):
                 transaction.bury(obj)
             cell, gone = transaction.cells.get(name, key), register.identity(fact[2])
-            transaction.write(name, key, tuple(f for f in cell if register.identity(f[2]) != gone))
+            if rest := tuple(f for f in cell if register.identity(f[2]) != gone):
+                transaction.write(name, key, rest)
+            elif transaction.has_initial(place[0], key):
+                transaction.state(name, key, objects.CLEARED)
+            else:
+                transaction.write(name, key, ())
             transaction.mark(place[0])
 
     def _pair(self, original: Payload, copy: Payload) -> None:

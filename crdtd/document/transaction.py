@@ -156,12 +156,12 @@ class Transaction:
                 kept = [fact for fact in self.cells.get(name, key) if not linked(fact[2])]
         elif any(target[1] == objects.NAMED and target[0] != objects.ITEM for target in held):
             self.state(section(slots.GENERATION, obj), key, self.generation((obj, key)) + 1)
-        if payload is NOTHING and (obj == ROOT or self._has_initial(obj, key)):
+        if payload is NOTHING and (obj == ROOT or self.has_initial(obj, key)):
             payload = CLEARED
         self.write(name, key, tuple(kept) if payload is NOTHING else self._with(kept, payload))
         self.mark(obj)
 
-    def _has_initial(self, obj: str, key: str) -> bool:
+    def has_initial(self, obj: str, key: str) -> bool:
         seeded = obj[:2] == objects.MAP + objects.SEEDED
         return seeded and bool(self.cells.get(section(slots.INITIAL, obj), key))
 

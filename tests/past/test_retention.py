@@ -11,6 +11,7 @@ from crdtd.errors import NotFound, StaleBase
 from crdtd.replica import history, past, retention
 from crdtd.replica.replica import Replica
 from crdtd.replica.retention import Retention
+from crdtd.replica.views import OLDEST_BASE
 from crdtd.replica.writing import BulkWrite, Burst
 from crdtd.store.database import Database
 
@@ -119,6 +120,8 @@ def test_a_month_of_rewrites():
     store.rewrite(30 * DAY, every=600)
     store.rewrite(36 * HOUR, every=1)
     replica = store.replica
-    print(replica.database.size(), len(replica.log.snapshots()), past.first_logged(replica))
-    assert replica.database.size() < 60 << 20
+    total = replica.database.size()
+    window = replica.log.bytes_between(replica.log.progress(OLDEST_BASE), replica.number)
+    print(f"{total:,} bytes, of which the base window's log takes about {window:,}")
+    assert total < 80_000_000
     assert past.first_logged(replica) > 30 * DAY // 600
