@@ -231,3 +231,21 @@ def test_random_bytes_never_cost_a_peer_anything(cluster, pair, tmp_path, rounds
         assert everything(b) == expected
         a.stop()
         assert "Traceback" not in a.log
+
+
+def test_expiry_and_sweeping_never_look_like_damage(cluster):
+    daemon = cluster.start(history="1s", base_window="1s")
+
+    def churn():
+        daemon.call("put", doc="d", value=keys(300, str(random.random())))
+        (verdict,) = daemon.call("verify")["spaces"]
+        assert not verdict["problems"]
+        return verdict["records"]
+
+    for _ in range(5):
+        records = churn()
+    eventually(
+        lambda: daemon.call("verify")["spaces"][0]["records"] < records, "the log's trimming"
+    )
+    churn()
+    assert not wrecks_of(daemon)
