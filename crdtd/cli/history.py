@@ -17,6 +17,7 @@ _VERSION = re.compile(r"[0-9]+-[0-9a-f]{8}(\.[0-9]+)?")
 _SPAN = re.compile(r"([0-9]+(?:\.[0-9]+)?|an?(?= )) *([a-z]+) *")
 _UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
 _SHORT_UNITS = {"secs": 1, "mins": 60, "hrs": 3600}
+_ABSENT = object()
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -98,22 +99,27 @@ def diff(doc: str, old: str | None, new: str | None, as_json: bool) -> None:
         old, new = latest["previous"] or latest["version"], latest["version"]
     elif ".." in old and new is None:
         old, new = old.split("..", 1)
-    sides = _lines_at(client, doc, old), _lines_at(client, doc, new)
-    if sides == (None, None):
+    values = [_value_at(client, doc, version) for version in (old, new or None)]
+    if not (present := [value for value in values if value is not _ABSENT]):
         raise NotFound(f"There is no document {doc!r} at either version. Check its name.")
-    hunks = difflib.unified_diff(sides[0] or [], sides[1] or [], old, new or "now", lineterm="")
+    as_text = all(isinstance(value, str) for value in present)  # or "1" would look like 1
+    before, after = ([] if value is _ABSENT else _lines(value, as_text) for value in values)
+    hunks = difflib.unified_diff(before, after, old, new or "now", lineterm="")
     if as_json:
         print_json({"diff": list(hunks)})
     elif lines := [paint(line, _COLOURS.get(line[0], "")) for line in hunks]:
         click.echo("\n".join(lines))
 
 
-def _lines_at(client: Client, doc: str, version: str | None) -> list[str] | None:
+def _value_at(client: Client, doc: str, version: str | None) -> Any:
     try:
-        value = client.get(doc, at=version)
+        return client.get(doc, at=version)
     except NotFound:
-        return None
-    if isinstance(value, str):
+        return _ABSENT
+
+
+def _lines(value: Any, as_text: bool) -> list[str]:
+    if as_text and isinstance(value, str):
         return value.split("\n")
     # A string's own lines get a line each, so that a small edit to a long text stays small.
     broken = re.sub(r"\\.", lambda m: m[0] + "\n" * (m[0] == "\\n"), to_json(value, pretty=True))

@@ -104,6 +104,14 @@ def discard(path: Path, known: set[str]) -> bool:
     return False
 
 
+def remove_empty_folder(path: Path) -> None:
+    """Make way for a file. Folders that hold only folders count as empty."""
+    if any(inner.is_symlink() or not inner.is_dir() for inner in path.rglob("*")):
+        raise Paused("is a folder here and a file elsewhere. Rename one of them.")
+    for folder, _, _ in os.walk(path, topdown=False):
+        os.rmdir(folder)
+
+
 def move_aside(source: Path, beside: Path) -> Path:
     aside = _free_path_beside(beside)
     _rename(source, aside, _RENAME_NOREPLACE)

@@ -44,8 +44,11 @@ class Reconciler:
     def sync(self, *, removable: bool) -> None:
         """With `removable`, the file goes when its document does."""
         record = self._settled_record()
-        data = files.read(self._path)
+        is_folder = removable and self._path.is_dir()  # the file's name has passed to a subfolder
+        data = None if is_folder else files.read(self._path)
         document = self._documents.read(self._name)
+        if is_folder and document and not record:
+            files.remove_empty_folder(self._path)
         if data is None:
             self._sync_missing_file(record, document)
             return
@@ -100,7 +103,10 @@ class Reconciler:
 
     def _sync_missing_document(self, record: Record, removable: bool) -> None:
         if record.foreign or not removable or self._documents.store_is_foreign():
-            raise Paused("has lost its document. Run with --keep file to create it again.")
+            raise Paused(
+                "has lost its document. If no peer is about to bring it, "
+                "run with --keep file to create it again."
+            )
         # Out of any editor's way first, so that a save at this very moment is not removed with it.
         aside = files.move_aside(self._path, self._path)
         if not files.discard(aside, {record.digest}):

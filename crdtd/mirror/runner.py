@@ -114,6 +114,7 @@ class Mirror:
         for name in names - {""}:
             if self._state.record(name) or name in self.troubles or folder.holds_file(name):
                 self._schedule([name])
+            self._schedule([other for other in self.troubles if name.startswith(f"{other}/")])
             # A subfolder comes and goes with one event for all that it holds.
             self._schedule([*folder.names(name), *self._state.names(f"{name}/")])
 

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from crdtd.testing import eventually
 from tests.mirror.conftest import becomes, holds, once, stores
 
 
@@ -112,3 +113,20 @@ def test_one_bad_file_holds_up_no_other(daemon, mirror, notes):
     (notes / "half.json").write_text('{"a": 1}')
     becomes(lambda: docs(daemon), ["notes/half.json", "notes/todo.md", "notes/trips/sea.md"])
     assert "\x1b" not in running.log
+
+
+def test_a_name_passes_from_a_file_to_a_subfolder_and_back(daemon, mirror, tmp_path):
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+    ours.mkdir()
+    (ours / "plan").write_text("short")
+    mirror(daemon, "work/", ours)
+    mirror(daemon, "work/", theirs)
+    holds(theirs / "plan", "short")
+    (ours / "plan").unlink()
+    (ours / "plan/may").mkdir(parents=True)
+    (ours / "plan/may/1.md").write_text("long")
+    holds(theirs / "plan/may/1.md", "long")
+    shutil.rmtree(ours / "plan")
+    (ours / "plan").write_text("short again")
+    eventually((theirs / "plan").is_file)
+    holds(theirs / "plan", "short again")

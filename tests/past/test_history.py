@@ -112,6 +112,12 @@ def test_a_prefix_can_be_previewed_and_limited_to_deleted_documents(alone):
     assert [entry["value"] for entry in client.list("some/", path="")["docs"]] == [1, 2, 1]
 
 
+def test_diff_tells_a_string_from_the_value_that_it_spells(alone):
+    alone.call("put", doc="spelt", value="1")
+    alone.call("put", doc="spelt", value=1)
+    assert alone.cli("diff", "spelt").stdout.endswith('-"1"\n+1\n')
+
+
 def test_diff_shows_lines_in_colour_and_obeys_none_of_them(alone):
     client = alone.client()
     client.put("lines", "one\ntwo\n")
