@@ -18,18 +18,20 @@ class Substitutes:
         self._objects: dict[str, str] = {}
         self._ranges: dict[tuple[str, str], list[Row]] = {}
         self.added: list[Row] = []
-        for row in rows:
-            self._index(row)
+        # Each revert knew only the rows after its own change, so one thing may be replaced twice.
+        for obj, position, length, copy, first in rows:
+            if length:
+                self.replace_ranges(obj, [(position, length)], copy, first)
+            else:
+                self.replace_object(obj, copy)
+        self.added = []
 
-    def _index(self, row: Row) -> None:
+    def _add(self, row: Row) -> None:
+        self.added.append(row)
         if row[2]:
             self._ranges.setdefault((row[0], block_key(row[1])), []).append(row)
         else:
             self._objects[row[0]] = row[3]
-
-    def _add(self, row: Row) -> None:
-        self._index(row)
-        self.added.append(row)
 
     def of_object(self, obj: str) -> str:
         while obj in self._objects:

@@ -55,7 +55,13 @@ def walk_the_stack(seed):
 
 
 def test_undo_and_redo_retrace_any_sequence_of_edits():
-    for seed in range(60):
+    for seed in *range(15), 87, 116, 134:  # the last three move values in and out of copies
+        walk_the_stack(seed)
+
+
+@pytest.mark.soak
+def test_many_more_stacks():
+    for seed in range(15, 400):
         walk_the_stack(seed)
 
 
