@@ -33,5 +33,7 @@ for seed in range(options.first, options.first + options.count):
         totals += world.seen + Counter(passed=1)
         if options.verbose:
             print(f"fingerprint: {world.fingerprint:08x}")
+    if seed % 100 == 99:
+        print(f"up to seed {seed}: {totals['passed']} passed", flush=True)
 print(", ".join(f"{name}: {count}" for name, count in sorted(totals.items())))
 sys.exit(bool(totals["failed"]))

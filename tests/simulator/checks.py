@@ -17,8 +17,9 @@ _PATIENCE_SECONDS = 84
 async def until_quiet(world, reconnect):
     for _ in range(_PATIENCE_SECONDS // _QUIET_SECONDS):
         before = world.seen["bytes sent"]
-        reconnect()
-        await trio.sleep(_QUIET_SECONDS)
+        for _ in range(2):  # a connection that was about to close is dialled again
+            reconnect()
+            await trio.sleep(_QUIET_SECONDS / 2)
         if world.seen["bytes sent"] == before:
             return
     raise AssertionError("traffic does not stop")

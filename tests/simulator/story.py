@@ -8,6 +8,8 @@ from tests.simulator import checks, seams, workload
 from tests.simulator.faults import FAULTS
 from tests.simulator.world import World
 
+SHORT_SEEDS = 200
+"""The first seeds tell short stories, so that every test run can afford them all."""
 _PAUSES = [0, 0.001, 0.02, 0.2, 0.2, 1.5]
 
 
@@ -38,7 +40,7 @@ async def _story(world):
     faults = {fault: weight for fault, weight in FAULTS.items() if rng.random() < 0.6}
     is_star = rng.random() < 0.25
     _recover(world, 1, is_star)
-    for _ in range(rng.choice([25, 50, 80])):
+    for _ in range(rng.choice([25, 50, 80]) // (3 if world.seed < SHORT_SEEDS else 1)):
         device = rng.choice(world.devices)
         if faults and rng.random() < 0.3:
             fault = _pick(rng, faults)

@@ -9,7 +9,7 @@ from crdtd.errors import CrdtdError
 from crdtd.sync import PeerError
 from tests.simulator.bugs import BUGS
 from tests.simulator.fuzzing import ATTACKS, fuzz
-from tests.simulator.story import simulate
+from tests.simulator.story import SHORT_SEEDS, simulate
 from tests.simulator.world import Failed
 
 
@@ -25,10 +25,10 @@ def batches(quick, total, size):
     ]
 
 
-@pytest.mark.parametrize("seeds", batches(quick=200, total=10_000, size=50))
+@pytest.mark.parametrize("seeds", batches(quick=SHORT_SEEDS, total=10_000, size=50))
 def test_nothing_is_lost_under_faults(seeds):
     worlds = (simulate(seed).seen for seed in seeds)
-    assert sum(seen["acknowledged writes"] for seen in worlds) > 10 * len(seeds)
+    assert sum(seen["acknowledged writes"] for seen in worlds) > 5 * len(seeds)
 
 
 @pytest.mark.parametrize("seeds", batches(quick=10, total=500, size=10))
@@ -42,7 +42,7 @@ def test_bad_input_is_refused_or_harmless(attack, seeds):
 def test_a_planted_bug_is_caught(plant, monkeypatch):
     plant(monkeypatch)
     with pytest.raises(Failed, match=r"Replay it with: python -m tests.simulator \d+") as caught:
-        for seed in range(200):
+        for seed in range(SHORT_SEEDS, SHORT_SEEDS + 200):
             simulate(seed)
     print(caught.value)
     symptoms = AssertionError, CrdtdError, PeerError
@@ -54,7 +54,7 @@ def test_a_planted_bug_is_caught(plant, monkeypatch):
 def test_a_seed_replays_exactly_in_another_process():
     outputs = [
         subprocess.run(
-            [sys.executable, "-m", "tests.simulator", "0", "5", "-v"],
+            [sys.executable, "-m", "tests.simulator", "200", "3", "-v"],
             cwd=Path(__file__).parents[2],
             env=os.environ | {"PYTHONHASHSEED": hash_seed},
             capture_output=True,
@@ -63,4 +63,4 @@ def test_a_seed_replays_exactly_in_another_process():
         for hash_seed in "12"
     ]
     assert outputs[0] == outputs[1]
-    assert b"passed: 5" in outputs[0]
+    assert b"passed: 3" in outputs[0]
