@@ -6,6 +6,7 @@ from typing import Any
 from crdtd.document import building, moving, reading
 from crdtd.document.difference import Difference, identity, is_visible, whereabouts
 from crdtd.document.document import Document
+from crdtd.document.paths import Locator
 from crdtd.document.substitutes import Substitutes
 from crdtd.document.transaction import Transaction
 from crdtd.lattice import objects
@@ -38,6 +39,7 @@ class Reversal:
             if is_visible(self._live, known.of_object(places[0][0]))
             and not self._lost_identity(obj, places[1])
         }
+        self._returned: set[str] = set()
         self._copies: list[tuple[Payload, Payload]] = []
         self._untouched: set[str] = set()
         """The containers that the change added, and that nobody has edited since."""
@@ -107,11 +109,18 @@ class Reversal:
         added, removed = self._only_in(self._new, place), self._only_in(self._old, place)
         if not self._untouched.issuperset(filter(None, map(linked, added))):
             return  # someone has put work into it
-        present = {self._name(fact[2]): fact for fact in self._live.rivals(*target)}
+        returned = [
+            f for f in self._live.claims(*target) if identity(target, f[2]) in self._returned
+        ]
+        present = {
+            self._name(fact[2]): fact
+            for fact in (self._live.claims(*target) if returned else self._live.rivals(*target))
+            if fact not in returned and fact[2] != objects.CLEARED
+        }
         ours = set(map(self._name, added))
         if not ours <= present.keys():
             return  # overwritten since
-        if present.keys() - ours:
+        if returned or present.keys() - ours:
             self._withdraw(target, [present[name] for name in ours])
         elif removed and not self._is_back(removed[0]):
             value = reading.read(self._old, removed[0], typed=True)
@@ -131,6 +140,8 @@ class Reversal:
         for fact in facts:
             if obj := linked(fact[2]) or objects.moved_item(fact[2]):
                 transaction.bury(obj)
+                if obj[0] != ITEM and obj[1] == objects.NAMED and place[0][:1] != LIST:
+                    transaction.next_generation((place[0], key))
             cell, gone = transaction.cells.get(name, key), register.identity(fact[2])
             if rest := tuple(f for f in cell if register.identity(f[2]) != gone):
                 transaction.write(name, key, rest)
@@ -218,7 +229,7 @@ class Reversal:
                     values[index] = reading.read(self._old, removed[0], typed=True)
         self._reinsert(obj, lost, values)
         for place, item in written:
-            if target := whereabouts(self._live, self._current(item)):
+            if item not in self._moves and (target := whereabouts(self._live, self._current(item))):
                 self._undo_write(place, target)
 
     def _reinsert(self, obj: str, lost: list[Stretch], content: Any) -> None:
@@ -268,14 +279,15 @@ class Reversal:
     def _move_back(self) -> None:
         transaction = self._transaction
         returning = [
-            (self._old_index(source), self._current(obj), source, self._translated(target))
+            (self._old_rank(source), self._current(obj), source, self._translated(target))
             for obj, (source, target) in self._moves.items()
             if self._may_return(obj, source, target)
         ]
         values = {obj: self._live.rivals(*place)[0][2] for _, obj, _, place in returning}
         for _, obj, _, place in returning:  # all leave first, as two may have swapped places
             transaction.remove(place, spare=obj)
-        for index, obj, source, _ in sorted(returning):
+        self._returned.update(values)
+        for (_, index), obj, source, _ in sorted(returning):
             home = self._translated(source)
             if source[0][:1] == LIST:
                 index = self._index_for(source[0], index, index + 1)
@@ -297,10 +309,10 @@ class Reversal:
         if place and not linked(was) and self._name(was) != self._name(became) == now:
             building.assign(self._transaction, place, reading.read(self._old, was, typed=True))
 
-    def _old_index(self, place: Place) -> int:
-        if place[0][:1] != LIST:
-            return 0
-        return self._old.sequence(place[0]).index_before(int(place[1], 16))
+    def _old_rank(self, place: Place) -> tuple[int, int]:
+        """Return its depth and index. Outer ones return first, so that no cycle forms meanwhile."""
+        path = Locator(self._old).of_place(place) or ()
+        return len(path), int(path[-1]) if place[0][:1] == LIST else 0
 
 
 def _adjoining(stretches: list[Stretch]) -> Iterator[tuple[int, list[tuple[int, int]]]]:

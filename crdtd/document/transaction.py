@@ -155,7 +155,7 @@ class Transaction:
             if objects.item_id(place) in self.document.outline.moves:
                 kept = [fact for fact in self.cells.get(name, key) if not linked(fact[2])]
         elif any(target[1] == objects.NAMED and target[0] != objects.ITEM for target in held):
-            self.state(section(slots.GENERATION, obj), key, self.generation((obj, key)) + 1)
+            self.next_generation((obj, key))
         if payload is NOTHING and (obj == ROOT or self.has_initial(obj, key)):
             payload = CLEARED
         self.write(name, key, tuple(kept) if payload is NOTHING else self._with(kept, payload))
@@ -168,6 +168,10 @@ class Transaction:
     def generation(self, stored_place: Place) -> int:
         cell = self.cells.get(section(slots.GENERATION, stored_place[0]), stored_place[1])
         return max((fact[2] for fact in cell), default=0)
+
+    def next_generation(self, stored_place: Place) -> None:
+        obj, key = stored_place
+        self.state(section(slots.GENERATION, obj), key, self.generation(stored_place) + 1)
 
     def bury(self, obj: str) -> None:
         self.document.outline.activate()

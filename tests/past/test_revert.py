@@ -55,7 +55,7 @@ def walk_the_stack(seed):
 
 
 def test_undo_and_redo_retrace_any_sequence_of_edits():
-    for seed in *range(15), 87, 116, 134:  # the last three move values in and out of copies
+    for seed in *range(10), 87, 116, 134, 193, 269, 366:  # the later ones mix moves and copies
         walk_the_stack(seed)
 
 
