@@ -180,7 +180,7 @@ async def _conflicts_in(connection: Connection, doc: str) -> Conflicts:
     space, name = connection.target(doc)
 
     def rival(document: Document, fact: Any) -> Rival:
-        head = space.replica.context.heads.get(fact[1])
+        head = space.replica.context.heads.get(conflicts.author(document, fact))
         device = head.device if head else ""
         value = reading.read(document, fact[2])
         return Rival(conflicts.value_id(fact), value, device, connection.node.device_name(device))

@@ -18,6 +18,14 @@ def value_id(fact: Fact) -> str:
     return linked(fact[2]) or f"{fact[0]:x}.{objects.replica_key(fact[1])}"
 
 
+def author(document: Document, fact: Fact) -> int:
+    """Return the replica behind a value. For a revived container, that is whoever edited it."""
+    obj = linked(fact[2])
+    if obj and obj in document.outline.floating:
+        return max(document.outline.marks_under(obj))[1]
+    return fact[1]  # type: ignore[no-any-return]
+
+
 def _contested(document: Document) -> dict[str, set[str]]:
     document.settle()
     if document.suspects is None:

@@ -20,7 +20,7 @@ from crdtd.lattice.types import members, register, rw_map
 T = TypeVar("T")
 
 _BLOCK_TABLES = (slots.ANCHOR, slots.CONTENT, slots.HIDDEN)
-_OUTLINE_SECTIONS = (slots.MARKS, slots.GRAVES, slots.MOVES)
+_OUTLINE_SECTIONS = (slots.MARKS, slots.GRAVES, slots.MOVES, slots.ORIGINS)
 
 
 @dataclass
@@ -49,7 +49,10 @@ class Document:
         self.sequences = Sequences(cells)
         self._sorted_members: dict[str, list[tuple[int, Any, str]]] = {}
         self._unsettled = False
-        self.outline = Outline(cells, self._disturb_stored, self.displace)
+        itself = weakref.proxy(self)  # without a cycle, a closed document is freed at once
+        self.outline = Outline(
+            cells, lambda place: itself._disturb_stored(place), lambda obj: itself.displace(obj)
+        )
 
     def apply(self, delta: Delta) -> None:
         for name, key, edit in delta.edits():

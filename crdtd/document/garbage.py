@@ -52,6 +52,9 @@ class Garbage:
                 rest = tuple(fact for fact in cell if fact not in dead)
             if rest != cell:
                 transaction.write(name, key, rest)
+        loses_objects = any(name == ORIGINS for name, _ in self.facts)
+        if loses_objects and not transaction.cells.get(GRAVES, slots.COLLECTED):
+            transaction.state(GRAVES, slots.COLLECTED, ())  # so readers look out for strays
         for name, key in self.blanks:
             if _has_value(transaction.cells.get(name, key)):
                 transaction.state(name, key, None)
@@ -76,6 +79,7 @@ class _Search:
         self._earlier = earlier
         self._marks = cells.scan(MARKS)
         self._graves = cells.scan(GRAVES)
+        self._graves.pop(slots.COLLECTED, None)
         self._garbage = Garbage()
         self._doomed: set[str] = set()
         self._unlinked: defaultdict[str, list[str]] = defaultdict(list)

@@ -100,6 +100,7 @@ class Sequences:
         while index.stale_keys:
             key = index.stale_keys.pop()
             if found := rivals(obj, key):
+                index.sequence.adopt(int(key, 16))
                 index.sequence.show(int(key, 16), (found[0][2],))
             else:
                 index.sequence.hide(int(key, 16), 1)

@@ -3,6 +3,9 @@
 An object normally shows because a link in its parent names it. One that was moved or removed has
 no link. It *floats* at its placement for as long as some mark beneath it is listed in none of its
 graves. Moving an object marks it, so one rule covers both.
+
+A device that collection did not wait for may edit an object that has been collected. What is left
+of such a *stray* has no origin, and floats at the root, behind any value there.
 """
 
 from collections.abc import Callable, Iterator
@@ -12,10 +15,12 @@ from typing import NamedTuple
 from crdtd.lattice import objects
 from crdtd.lattice.cells import Cells
 from crdtd.lattice.facts import Cell, Dot, Fact
-from crdtd.lattice.slots import GRAVES, MARKS, MOVES, ORIGINS, ROOT, Place
+from crdtd.lattice.slots import GRAVES, MARKS, MOVES, ORIGINS, ROOT, ROOT_PLACE, Place
 
 Lineage = dict[str, Fact]
 """The placements in force from an object up to the root. Empty if it has no way there."""
+
+_STRAY: Cell = ((0, 0, ROOT_PLACE),)
 
 
 def place_of(placement: Fact) -> Place:
@@ -59,7 +64,9 @@ class Outline:
             self.settle()
 
     def before_write(self, section: str, obj: str, cell: Cell) -> None:
-        """Take note of a mark, grave or move that is about to be stored."""
+        """Take note of a mark, grave, move or origin that is about to be stored."""
+        if section == ORIGINS and not (self.active and (not cell or obj in self.floating)):
+            return
         if section != MARKS:
             self.activate()
             self._displace(obj)
@@ -67,8 +74,7 @@ class Outline:
             return
         self._unsettled.add(obj)
         if section == MOVES:
-            if origin := self._origin(obj):
-                self._disturb(place_of(origin[0]))
+            self._disturb(place_of(self._origin(obj)[0]))
             self._unsettled.update(self._affected_by(obj))
             if cell:
                 self.moves[obj] = cell
@@ -93,7 +99,7 @@ class Outline:
     def _origin(self, obj: str) -> Cell:
         if obj[0] == objects.ITEM:
             return ((0, 0, objects.item_home(obj)),)
-        return self._cells.get(ORIGINS, obj)[:1]
+        return self._cells.get(ORIGINS, obj)[:1] or _STRAY
 
     def placements(self, obj: str) -> Cell:
         """Return an object's placements, newest first, down to where it was created."""
@@ -109,9 +115,7 @@ class Outline:
             lineage: Lineage = {}
             at = obj
             while at != ROOT and at not in lineage:
-                if not (placements := self.placements(at)):
-                    return {}, skipped
-                lineage[at] = placements[len(skipped.get(at, ()))]
+                lineage[at] = self.placements(at)[len(skipped.get(at, ()))]
                 at = lineage[at][2][0]
             if at == ROOT:
                 return lineage, skipped
@@ -125,7 +129,7 @@ class Outline:
     def placement(self, obj: str) -> Fact | None:
         if obj in self.moves:
             return self.trace(obj)[0].get(obj)
-        return next(iter(self._origin(obj)), None)
+        return self._origin(obj)[0]
 
     def _reach(self, obj: str) -> set[str]:
         """Return an object and all that any placement could put above it."""
@@ -166,7 +170,8 @@ class Outline:
     def _floats(self, obj: str) -> bool:
         known = self._revivals.pop(obj, None)
         if not (graves := self._cells.get(GRAVES, obj)):
-            return obj in self.moves and any(self.marks_under(obj))
+            unlinked = obj in self.moves or self._origin(obj) is _STRAY
+            return unlinked and any(self.marks_under(obj))
         candidates = self._marked_under(obj)
         if known and known.graves == graves:
             listed = known.listed

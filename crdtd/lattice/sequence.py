@@ -121,6 +121,11 @@ class Sequence:
         self._rope.insert(piece, beside, after=side == RIGHT)
         insort(self._blocks.setdefault(position >> BLOCK_BITS, []), piece, key=_start_of)
 
+    def adopt(self, position: int) -> None:
+        """Make room for a value that was written at a position after its anchor was collected."""
+        if not self.knows(position):
+            self.integrate(position, 1, 0)  # its own child, so it counts as a stray
+
     def show(self, position: int, content: Any) -> None:
         """Make positions visible with this content."""
         for piece in self._isolate(position, len(content)):

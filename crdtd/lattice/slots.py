@@ -30,6 +30,8 @@ ROOT = ""
 """The map above a document. Its only key, the empty one, holds the document's value."""
 ROOT_PLACE: Place = (ROOT, "")
 ROOT_SECTION = ENTRY + "\0"
+COLLECTED = "mn0"
+"""No object. A grave with this key says that the document has lost objects to collection."""
 
 # In a space, all documents' roots sort together, so listing them reads nothing else.
 DIRECTORY = "\1"

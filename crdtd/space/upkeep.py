@@ -1,6 +1,5 @@
 """Background work on a store: checkpoints, joins of whole trees, expiry and sweeping."""
 
-import gc
 import math
 from collections.abc import Awaitable, Callable
 
@@ -104,7 +103,6 @@ class Upkeep:
             return
         if self._lingering & self._held_by_readers():
             self._views.clear()
-            gc.collect()  # a closed document refers to itself, and so holds on to its tree
         garbage = await trio.to_thread.run_sync(retention.garbage, replica)
         for start in range(0, len(garbage), _PAGES_PER_SLICE):
             if self._gossip.needs_loose_pages:

@@ -138,7 +138,8 @@ class Log:
     def cost_after(self, replica: int, counter: int, through: int, limit: int) -> int:
         """Estimate the bytes of work in a replica's later deltas, looking at `limit` at most."""
         sql = """SELECT total(size + 200) FROM (
-            SELECT length(delta) AS size FROM log WHERE replica = ? AND last > ? AND last <= ? LIMIT ?
+            SELECT length(delta) AS size FROM log
+            WHERE replica = ? AND last > ? AND last <= ? LIMIT ?
         )"""
         return int(self._database.one(sql, replica, counter, through, limit))
 
@@ -153,7 +154,8 @@ class Log:
 
     def trim(self, through: int) -> None:
         """Drop the entries up to a number, inside a transaction."""
-        sql = "SELECT replica, max(last) FROM log NOT INDEXED WHERE number <= ? AND replica GROUP BY 1"
+        sql = """SELECT replica, max(last) FROM log NOT INDEXED
+            WHERE number <= ? AND replica GROUP BY replica"""
         self.raise_floor(dict(self._database.all(sql, through)))
         self._database.all("DELETE FROM log WHERE number <= ?", through)
         self._database.all("DELETE FROM substitutes WHERE number <= ?", through)

@@ -2,10 +2,10 @@ import random
 
 import pytest
 
-from crdtd.document import garbage, patches
+from crdtd.document import conflicts, garbage, patches, reading
 from crdtd.document.document import Before, Document
 from crdtd.lattice.facts import apply_edit, covers
-from crdtd.lattice.slots import MARKS
+from crdtd.lattice.slots import COLLECTED, GRAVES, MARKS
 from tests.past.devices import Device, empty_document, shown, typed
 
 ROOT_SLOTS = {("e\0", ""), ("g\0", "")}
@@ -70,7 +70,7 @@ def run_history(seed):
     if typed(devices[0].document) is not None:
         devices[0].apply({"op": "remove", "path": ""})
         settle(devices)
-        assert devices[1].slots() <= ROOT_SLOTS, seed
+        assert devices[1].slots() <= {*ROOT_SLOTS, (GRAVES, COLLECTED)}, seed
 
 
 def test_collection_changes_nothing_visible_and_leaves_nothing_of_a_deleted_document():
@@ -160,3 +160,27 @@ def test_an_object_whose_only_move_lost_to_a_cycle_survives_the_next_move(device
     a.apply({"op": "move", "from": "/y/x", "path": "/z/x"})
     settle(devices)
     assert typed(b.document) == {"y": {"v": 1}, "z": {"x": {}}}
+
+
+def test_an_edit_that_collection_did_not_wait_for_is_never_dropped(devices):
+    a, b = devices
+    outsider = Device(3)
+    a.apply({"op": "add", "path": "", "value": {"task": {"old": 1}, "l": ["stays", "goes"]}})
+    outsider.pull(a)
+    a.apply({"op": "remove", "path": "/task"}, {"op": "remove", "path": "/l/1"})
+    a.apply({"op": "add", "path": "/l/1", "value": "x"}, {"op": "remove", "path": "/l/1"})
+    settle(devices)
+    outsider.apply({"op": "add", "path": "/task/new", "value": {"deep": 2}})
+    outsider.apply({"op": "replace", "path": "/l/1", "value": "edited"})
+    a.pull(outsider)
+    outsider.pull(a)
+    for document in (a.document, outsider.document, Document(a.document.cells.copy())):
+        [(path, (main, stray))] = conflicts.find(document)
+        assert (path, sorted(reading.read(document, main[2])["l"])) == ((), ["edited", "stays"])
+        assert reading.read(document, stray[2]) == {"new": {"deep": 2}}
+        assert conflicts.author(document, stray) == 3
+    a.apply({"op": "resolve", "path": "", "keep": conflicts.value_id(main)})
+    b.pull(a)
+    settle(devices)
+    assert not conflicts.find(a.document)
+    assert not any(key in ("new", "deep") for _, key in b.slots())
