@@ -33,6 +33,10 @@ def backup(file: Path, space: str | None, as_json: bool) -> None:
     """Save every space, or one, to FILE while the daemon runs.
 
     The file holds documents, unencrypted, and no key. Only you can read it. `-` is standard output.
+
+    \b
+    Example:
+      crdtd backup monday.backup
     """
     client = connect()
     with _replacing(file) as output:
@@ -112,6 +116,10 @@ def import_(file: IO[bytes], space: str | None, into: str | None, as_json: bool)
     """Merge a backup into this device, as if a peer had brought it.
 
     Later edits stay, and so do later deletions: `crdtd restore DOC --from FILE` undoes those.
+
+    \b
+    Example:
+      crdtd import /media/stick/monday.backup
     """
     contents = with_backup(connect(), file, "import", "Importing", space=space, into=into)
     _report(contents, "merged", as_json)
@@ -125,6 +133,10 @@ def verify(file: IO[bytes] | None, space: str | None, as_json: bool) -> None:
     """Check every stored byte, or a backup. Exits with 1 on damage.
 
     A damaged store is kept, and rebuilt from what is readable and from peers.
+
+    \b
+    Example:
+      crdtd verify
     """
     client = connect()
     if file:

@@ -13,7 +13,12 @@ COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 @json_option
 @click.pass_context
 def doctor(context: click.Context, as_json: bool) -> None:
-    """Find out why a device does not sync. Exits with 1 if there is a problem."""
+    """Find out why a device does not sync. Exits with 1 if there is a problem.
+
+    \b
+    Example:
+      crdtd doctor
+    """
     try:
         diagnosis = finish(connect().pipeline.call("doctor"), "Looking")
     except DaemonUnreachable as error:

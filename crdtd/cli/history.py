@@ -49,6 +49,10 @@ def history(doc: str, limit: int, as_json: bool) -> None:
     """Show when a document changed, on which device, and where.
 
     A row of several transactions has a range, OLD..NEW, which `diff` and `revert` also take.
+
+    \b
+    Example:
+      crdtd history notes/plan
     """
     found = connect().call("history", doc=doc, limit=limit or None)
     if as_json:
@@ -92,6 +96,10 @@ def diff(doc: str, old: str | None, new: str | None, as_json: bool) -> None:
     """Show how a document differs between two versions.
 
     NEW is the present unless given. With no version, it shows the latest change.
+
+    \b
+    Example:
+      crdtd diff notes/plan 41-0c9e77d2
     """
     client = connect()
     if old is None:
@@ -134,6 +142,10 @@ def revert(doc: str, version: str, as_json: bool) -> None:
     """Undo one change, or a range OLD..NEW, and keep the edits made since.
 
     The undoing is a change too, so reverting it redoes the first.
+
+    \b
+    Example:
+      crdtd revert notes/plan 42-0c9e77d2
     """
     since, _, version = version.rpartition("..")
     reply = connect().pipeline.call("revert", doc=doc, version=version, since=since or None)

@@ -63,6 +63,10 @@ class Folder:
     def database(self, space: str) -> Path:
         return self.path / "spaces" / f"{space}.db"
 
+    def merge_marker(self, space: str) -> Path:
+        """It exists while a new store holds only a copy of another space, not yet meant for it."""
+        return self.database(space).with_suffix(".db-merging")
+
     def delete_database(self, space: str) -> None:
         for path in self.database(space).parent.glob(f"{space}.db*"):
             path.unlink()

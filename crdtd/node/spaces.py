@@ -69,10 +69,15 @@ async def install(memberships: Memberships, new: Membership, *, merge: bool) -> 
     """
     with trio.CancelScope(shield=True):
         old = memberships.find(new.alias)
+        unfinished = memberships.folder.merge_marker(new.id)
+        if unfinished.exists() and new.id not in memberships.all:
+            memberships.folder.delete_database(new.id)  # a crash cut an earlier merge short
         is_fresh = not memberships.folder.database(new.id).exists()
         store = await memberships.open(new.roster)
         try:
             if old and merge:
+                if is_fresh:
+                    unfinished.touch()
                 await store.absorb(memberships.store(old))
             renamed = [_set_aside(memberships, memberships.all[old.id])] if old else []
             memberships.commit(new, *renamed)
@@ -80,6 +85,7 @@ async def install(memberships: Memberships, new: Membership, *, merge: bool) -> 
             # Left behind, what it absorbed would be shared by a later join without `merge`.
             await (memberships.discard if is_fresh else memberships.close)(new.id)
             raise
+        unfinished.unlink(missing_ok=True)
         if old is None:
             return None
         # Reopening sends its watchers to the new space, and no write can reach it by the old name.

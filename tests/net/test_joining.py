@@ -183,3 +183,18 @@ def test_a_merge_that_failed_shares_nothing_at_a_later_join(strangers):
     b.call("wait", space="work")
     assert [entry["doc"] for entry in a.call("list")["docs"]] == ["doc"]
     assert read(b, "diary") == {"private": True}
+
+
+def test_a_merge_that_a_crash_cut_short_shares_nothing_at_a_later_join(strangers):
+    a, b = strangers
+    write(a, "theirs")
+    write(b, "private", doc="diary")
+    [theirs], [ours] = (daemon.call("space.list")["spaces"] for daemon in (a, b))
+    b.stop()
+    stores = b.home / "spaces"
+    (stores / f"{theirs['id']}.db").write_bytes((stores / f"{ours['id']}.db").read_bytes())
+    (stores / f"{theirs['id']}.db-merging").touch()
+    b.start()
+    b.call("join", code=a.call("invite")["code"], via=a.address, **{"as": "work"})
+    b.call("wait", space="work")
+    assert [entry["doc"] for entry in a.call("list")["docs"]] == ["doc"]
