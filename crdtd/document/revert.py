@@ -61,6 +61,9 @@ class Reversal:
                 self._undo_count(obj, target)
             else:
                 self._undo_members(obj, target)
+        for obj, places in self._moves.items():
+            if obj[0] == ITEM:
+                self._undo_rewrite(obj, *places)
         while self._copies:
             self._pair(*self._copies.pop())
 
@@ -127,6 +130,9 @@ class Reversal:
             building.name(self._transaction, target, value)
             if rivals := self._live.rivals(*target):
                 self._copies.append((removed[0], rivals[0][2]))
+                item, copy = objects.moved_item(removed[0]), identity(target, rivals[0][2])
+                if item and copy and not whereabouts(self._live, self._current(item)):
+                    self._substitutes.replace_object(self._current(item), copy)
         elif ours:
             self._transaction.remove(target)
 
@@ -297,9 +303,6 @@ class Reversal:
             transaction.mark(home[0])
             if source[0][:1] == LIST:
                 self._substitutes.replace_ranges(source[0], ranges, home[0], int(home[1], 16))
-        for obj, (source, target) in self._moves.items():
-            if obj[0] == ITEM:
-                self._undo_rewrite(obj, source, target)
 
     def _undo_rewrite(self, item: str, source: Place, target: Place) -> None:
         """A list item may have been given a new value as well as a new place."""

@@ -55,7 +55,17 @@ def walk_the_stack(seed):
 
 
 def test_undo_and_redo_retrace_any_sequence_of_edits():
-    for seed in *range(10), 87, 116, 134, 193, 269, 366:  # the later ones mix moves and copies
+    for seed in (
+        *range(10),
+        87,
+        116,
+        134,
+        193,
+        243,
+        269,
+        334,
+        366,
+    ):  # the later ones mix moves and copies
         walk_the_stack(seed)
 
 
