@@ -4,6 +4,8 @@ A section is a table's letter, the object that owns the table, and NUL. The tabl
 the document's outline belong to no object and are keyed by object id, so that one scan finds them.
 """
 
+from functools import lru_cache
+
 Slot = tuple[str, str]
 Place = tuple[str, str]
 """A container and one of its keys. A list's keys are its positions."""
@@ -51,6 +53,7 @@ def qualify(doc: str, local: str) -> str:
     return f"{DIRECTORY}{doc}\0" if local == ROOT_SECTION else f"{BODIES}{doc}\0{local}"
 
 
+@lru_cache(maxsize=8)  # callers go through sorted rows
 def unqualify(qualified: str) -> tuple[str, str]:
     """Return the document and its section: the inverse of `qualify`."""
     doc, _, local = qualified[1:].partition("\0")

@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 import trio
 
+from crdtd.net.addresses import Address
 from crdtd.node import Node
 from crdtd.node.status import PeerStatus, status
 
@@ -38,11 +39,16 @@ async def examine(node: Node) -> list[Finding]:
 async def _look_around(node: Node) -> None:
     """Ask the network afresh, and wait until each attempt under way has had its outcome."""
     routes = node.network.routes
+
+    def is_explained(address: Address) -> bool:
+        """That a connection was lost says nothing of why the next one fails."""
+        return address in routes.problems and routes.problems[address].kind != "lost"
+
     if node.network.discovery:
         node.network.discovery.browse()
     with trio.move_on_after(_LOOK_SECONDS):
         while (node.config.discovery and not routes.sighted_lately()) or any(
-            address not in routes.problems for group in routes.wanted() for address in group
+            not is_explained(address) for group in routes.wanted() for address in group
         ):
             await trio.sleep(0.05)
 

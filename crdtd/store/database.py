@@ -115,6 +115,8 @@ class Database:
         self._connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
         )
+        # A short log is soon overwritten in place, which syncs faster than a file that grows.
+        self._connection.execute("PRAGMA wal_autocheckpoint = 128")
         if version == 0:
             self._connection.executescript(_SCHEMA)
         self.check_tables()

@@ -55,6 +55,7 @@ class Page:
     values: Sequence[Sequence[Any]]
     """The remaining columns."""
     size: int = 0
+    """Roughly the memory that it takes once decoded."""
 
     @classmethod
     def of(cls, level: int, rows: Sequence[Row]) -> "Page":
@@ -137,7 +138,6 @@ class Page:
             fields += columns.flatten(runs) if runs else ()
         encoded = [bytes([_CBOR_ARRAY + len(fields)]), *map(encoding.encode, fields)]
         plain = b"".join(encoded)
-        self.size = len(plain)
         return sha256(plain).digest(), encoding.compress(*encoded)
 
     @classmethod
@@ -157,7 +157,9 @@ class Page:
             values.append(payloads)
         keys = columns.split(key_lengths, keys)
         keys = list(keys) if level else keys  # every lookup searches the branches
-        page = cls(level, columns.expand(sections), keys, values, len(plain))
+        is_fused = type(values[-1]) is columns.Strings
+        size = len(plain) * (1 if is_fused else 5) + 32 * len(keys) + 100 * len(sections)
+        page = cls(level, columns.expand(sections), keys, values, size)
         if not trusted:
             _check_rows(page)
         return page

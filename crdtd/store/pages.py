@@ -10,8 +10,7 @@ from crdtd.lattice.encoding import Malformed
 from crdtd.store.database import Damaged, Database
 from crdtd.store.page import Page, unseal
 
-CACHE_BYTES = 4 << 20
-"""Of encoded pages. Decoded, they take about five times as much."""
+CACHE_BYTES = 40 << 20
 _PAGES_PER_COMMIT = 500
 
 
