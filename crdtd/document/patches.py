@@ -79,11 +79,40 @@ def steps(document: Document, before: Before) -> list[Step]:
         for obj in {*changes, *blocks, *before.counters}
         if (path := locator.of_object(obj) if obj else ()) is not None
     ]
-    return [
-        step
-        for _, path, obj in sorted(located)
-        for step in _steps_in(document, obj, path, changes[obj], blocks[obj])
-    ]
+    found: list[Step] = []
+    resent: set[tuple[str, ...]] = set()
+    for _, path, obj in sorted(located):
+        if resent and any(path[:depth] in resent for depth in range(len(path))):
+            continue
+        if _lost_its_bearings(document, obj, changes[obj], blocks[obj]):
+            resent.add(path)
+            found.append(Step("replace", path, (LINK, obj)))
+        else:
+            found += _steps_in(document, obj, path, changes[obj], blocks[obj])
+    return found
+
+
+def _lost_its_bearings(
+    document: Document,
+    obj: str,
+    changes: dict[Any, tuple[Payload, Payload]],
+    blocks: dict[str, Block],
+) -> bool:
+    """Tell whether collection took anchors that would be needed to say where things changed."""
+    for key, old in blocks.items():
+        start = block_start(key)
+        gone = runs.mask(old.anchors) & ~runs.mask(document.sequences.block(obj, key).anchors)
+        if gone and (
+            gone & old.shown()
+            or document.sequence(obj).has_strays
+            or any(
+                changes.get(start + offset, (_ABSENT,))[0] is not _ABSENT
+                for first, stop in runs.stretches(gone)
+                for offset in range(first, stop)
+            )
+        ):
+            return True
+    return False
 
 
 def _content_changes(

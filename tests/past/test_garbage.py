@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from crdtd.client.patch import apply_patch
 from crdtd.document import conflicts, garbage, patches, reading
 from crdtd.document.document import Before, Document
 from crdtd.lattice.facts import apply_edit, covers
@@ -184,3 +185,26 @@ def test_an_edit_that_collection_did_not_wait_for_is_never_dropped(devices):
     settle(devices)
     assert not conflicts.find(a.document)
     assert not any(key in ("new", "deep") for _, key in b.slots())
+
+
+@pytest.mark.parametrize("piece", ["x", ["x"], [{"deep": 1}]])
+def test_a_watcher_that_missed_a_removal_and_its_collection_catches_up(devices, piece):
+    a, _ = devices
+    for at in (0, 1, 1):
+        a.apply({"op": "splice", "path": "/s", "at": at, "insert": piece})
+    if piece == ["x"]:
+        a.apply({"op": "replace", "path": "/s/0", "value": "first"})
+        a.apply({"op": "replace", "path": "/s/1", "value": "rewritten"})
+    old, seen = a.document.cells.copy(), reading.get(a.document, ())
+    a.apply({"op": "splice", "path": "/s", "at": 1, "delete": 1})
+    if piece == [{"deep": 1}]:
+        a.apply({"op": "remove", "path": "/s/0/deep"})
+    settle(devices)
+    watched = Document(old)
+    before = patches.record(watched)
+    for name, cells in a.document.cells.overlay.items():
+        for key, cell in cells.items():
+            if cell != watched.cells.get(name, key):
+                watched.write(name, key, cell)
+    ops = patches.render(watched, patches.steps(watched, before), (), 0)
+    assert apply_patch(seen, ops) == reading.get(a.document, ())
