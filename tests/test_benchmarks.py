@@ -1,6 +1,7 @@
 """The harness measures a real daemon, and its report tells a missed target from a met one."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -81,8 +82,8 @@ def test_the_sweep_flags_what_outgrows_its_job():
 
 
 def test_a_tiny_cell_runs_on_real_daemons(tmp_path):
-    if subprocess.call([*UNSHARE, "true"]):
-        pytest.skip("needs user namespaces")
+    if not shutil.which("ip") or subprocess.call([*UNSHARE, "true"]):
+        pytest.skip("needs user namespaces and ip")
     file, page = tmp_path / "results.jsonl", tmp_path / "page.md"
     selection = ["--system=crdtd", "--workload=throughput", "--scale=0.01", "--repeats=1"]
     with tempfile.TemporaryDirectory() as short_path:  # socket paths hold only 107 bytes

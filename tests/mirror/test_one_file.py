@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import time
 
@@ -25,6 +26,7 @@ def vim(path, *commands):
     subprocess.run(["vim", *options, *script, path], check=True, stdin=subprocess.DEVNULL)
 
 
+@pytest.mark.skipif(not shutil.which("vim"), reason="vim is not installed")
 def test_vim_on_two_partitioned_hosts(cluster, pair, mirror, note, tmp_path):
     laptop, desktop = pair
     other = tmp_path / "desktop" / "note.md"
