@@ -119,9 +119,12 @@ class _Draft:
             self.current if stale else None,
         )
         action(Editor(transaction, unit))
+        is_delta = transaction.size <= _MAX_DELTA_WRITES
+        if is_delta and not (edits := transaction.edits()):
+            return None
         header = replace(self.author).header(context, transaction, changes, self.device)
-        if transaction.size <= _MAX_DELTA_WRITES:
-            return Delta.build(header, edits) if (edits := transaction.edits()) else None
+        if is_delta:
+            return Delta.build(header, edits)
         for section, changed in transaction.edits().items() if stale else ():
             for key, edit in changed.items():
                 self.current.put(

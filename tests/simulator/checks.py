@@ -12,16 +12,21 @@ from tests.simulator.client import App
 
 _QUIET_SECONDS = 12  # longer than any stall, retry or thinking time
 _PATIENCE_SECONDS = 84
+_REPAIR_SECONDS = 600
 
 
 async def until_quiet(world, reconnect):
-    for _ in range(_PATIENCE_SECONDS // _QUIET_SECONDS):
-        before = world.seen["bytes sent"]
+    """On the slowest links a repair takes minutes, so time in which new pages arrive is free."""
+    patience, deadline = _PATIENCE_SECONDS, trio.current_time() + _REPAIR_SECONDS
+    while patience > 0 and trio.current_time() < deadline:
+        before, fetched = world.seen["bytes sent"], len(world.fetched)
         for _ in range(2):  # a connection that was about to close is dialled again
             reconnect()
             await trio.sleep(_QUIET_SECONDS / 2)
         if world.seen["bytes sent"] == before:
             return
+        if len(world.fetched) == fetched:
+            patience -= _QUIET_SECONDS
     raise AssertionError("traffic does not stop")
 
 

@@ -42,6 +42,10 @@ class Journal:
         self._values = {}
 
     def record(self, header, saw, edits):
+        assert all(
+            write.header.replica != header.replica or write.header.last < header.first
+            for write in self.writes
+        ), "two transactions have one dot"
         self.writes.append(_Write(header, dict(saw), edits))
 
     def check_whole_and_causal(self, vector):

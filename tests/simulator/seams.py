@@ -13,6 +13,7 @@ from trio._core import _run as scheduler
 from crdtd.replica.author import Author
 from crdtd.replica.replica import Replica
 from crdtd.space.notifications import Watcher
+from crdtd.sync.fetch import Fetch
 from tests.simulator.device import running
 
 # Each seed lowers some thresholds, so that a few small writes take the paths meant for millions.
@@ -87,6 +88,12 @@ def _journaling(original, author, context, transaction, *arguments):
     return header
 
 
+def _noting_page(original, fetch, digest, *arguments):
+    process = running.get()
+    process.world.fetched.add((process.device.name, digest))
+    original(fetch, digest, *arguments)
+
+
 class _Complaints(logging.Handler):
     """The daemon logs the exceptions that it survives. Here only a full disk may cause one."""
 
@@ -110,6 +117,7 @@ def installed(seed, knobs):
         wrap(patch, Replica, "__init__", _seeded_replica)
         wrap(patch, Replica, "record", _noting_vector)
         wrap(patch, Replica, "jump", _counting_jumps)
+        wrap(patch, Fetch, "_accept", _noting_page)
         wrap(patch, Author, "header", _journaling)
         # A tree's pages are safe from sweeping until it is freed, so the seed decides when that is.
         gc.disable()

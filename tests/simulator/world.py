@@ -53,6 +53,8 @@ class World:
         self.unanswered = {}
         self.promises = []
         """Contexts that apps saw acknowledged or shown, each with its receipt if it has one."""
+        self.fetched = set()
+        """Each page that a repair has brought, with the device that got it."""
         self.seen = Counter()
         self.serials = itertools.count(1)
         self.fingerprint = 0
