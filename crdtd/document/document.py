@@ -10,7 +10,7 @@ from crdtd.document.sequences import Block, Sequences
 from crdtd.lattice import objects, slots
 from crdtd.lattice.cells import Cells
 from crdtd.lattice.delta import Delta
-from crdtd.lattice.facts import Cell, Fact, apply_edit
+from crdtd.lattice.facts import Cell, Fact
 from crdtd.lattice.objects import CLEARED, LINK, LIST, MOVED, RW_MAP, SEEDED, Payload, linked
 from crdtd.lattice.outline import Outline, place_of
 from crdtd.lattice.sequence import Sequence
@@ -55,8 +55,9 @@ class Document:
         )
 
     def apply(self, delta: Delta) -> None:
-        for name, key, edit in delta.edits():
-            self.write(name, key, apply_edit(name, self.cells.get(name, key), edit))
+        for name, keys, cells in self.cells.edited(delta):
+            for key, cell in zip(keys, cells, strict=True):
+                self.write(name, key, cell)
 
     def write(self, name: str, key: str, cell: Cell) -> None:
         """Replace a slot's facts. Every change to an open document comes through here."""

@@ -1,7 +1,8 @@
 """One document's slots: recent changes laid over a stored state."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
 from typing import Protocol
 
 from crdtd.lattice import slots
@@ -19,6 +20,8 @@ class Stored(Protocol):
     """An unchanging state of a whole space."""
 
     def get(self, section: str, key: str) -> Cell: ...
+
+    def get_many(self, section: str, keys: Iterable[str]) -> dict[str, Cell]: ...
 
     def scan(self, section: str) -> Iterator[tuple[Iterable[str], list[Cell]]]: ...
 
@@ -69,8 +72,18 @@ class Cells:
             self.overlay[section] = {key: cell}
 
     def apply(self, delta: Delta) -> None:
-        for section, key, edit in delta.edits():
-            self.put(section, key, apply_edit(section, self.get(section, key), edit))
+        for section, keys, cells in self.edited(delta):
+            self.overlay.setdefault(section, {}).update(zip(keys, cells, strict=True))
+
+    def edited(self, delta: Delta) -> Iterator[tuple[str, Sequence[str], list[Cell]]]:
+        """Yield, for each section of a delta, its keys and what their cells become."""
+        for section, keys, edits in delta.sections:
+            recent = self.overlay.get(section, {})
+            stored = [key for key in keys if key not in recent]
+            old = self.stored.get_many(slots.qualify(self.doc, section), stored) if stored else {}
+            cells = map(recent.get, keys, map(old.get, keys, repeat(())))
+            if keys:
+                yield section, keys, list(map(apply_edit, repeat(section), cells, edits))
 
     def scan(self, section: str, *, free: bool = False) -> dict[str, Cell]:
         """Return a section's cells, in no order. Building an index is `free` of the budget."""

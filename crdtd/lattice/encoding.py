@@ -1,6 +1,7 @@
 """CBOR and zstd, as the store and the wire use them. Decoding trusts nothing."""
 
 import sys
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -50,9 +51,15 @@ def decode_unchecked(data: bytes) -> Any:
         raise Malformed(f"bad CBOR: {error}") from error
 
 
+@cache
+def _holder(shape: Any) -> Any:
+    """msgspec analyses a shape at every call, unless it is the field of a struct."""
+    return msgspec.defstruct("Holder", [("value", shape)], array_like=True)
+
+
 def check(value: object, shape: Any) -> Any:
     try:
-        return msgspec.convert(value, shape, builtin_types=(bytes,))
+        return msgspec.convert((value,), _holder(shape), builtin_types=(bytes,)).value
     except msgspec.ValidationError as error:
         raise Malformed(str(error)) from error
 

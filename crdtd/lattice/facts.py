@@ -59,6 +59,8 @@ def apply_edit(section: str, cell: Cell, edit: Edit) -> Cell:
         for run in added:
             cell = runs.add(cell, run)
         return cell
+    if not cell:
+        return added
     kept = [fact for fact in cell if fact[:2] not in retired]
     return tuple(sorted((*kept, *added), key=dot_of)) if kept else added
 

@@ -1,65 +1,113 @@
-"""How a page's columns are laid out so that they compress: like is stored with like."""
+"""How a page's columns are laid out: small, and read without a Python step for each row."""
 
 from array import array
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, groupby, pairwise
+from functools import lru_cache
+from itertools import accumulate, chain, pairwise
+from operator import itemgetter
 from typing import Any
 
 from crdtd.lattice.encoding import Malformed
 from crdtd.lattice.runs import Runs
 
 Column = Sequence[Any]
+_SEPARATOR = "\0"
+_MAX_SLICES = 512
+
+
+def _pick(source: Any, indexes: Column) -> Any:
+    return itemgetter(*indexes)(source) if indexes[1:] else [source[index] for index in indexes]
+
+
+@lru_cache(maxsize=8)
+def _slices(width: int) -> list[slice]:
+    return [slice(start, start + width) for start in range(0, width * _MAX_SLICES, width)]
+
+
+class Coded(Sequence[Any]):
+    """A column of few different values: those, and the number of each row's."""
+
+    __slots__ = ("codes", "distinct")
+
+    def __init__(self, distinct: Column, codes: Sequence[int]) -> None:
+        self.distinct = distinct
+        self.codes = codes
+
+    @classmethod
+    def of(cls, column: Column) -> "Coded":
+        if column.count(column[0]) == len(column):
+            return cls(column[:1], bytes(len(column)))
+        numbers = {value: number for number, value in enumerate(dict.fromkeys(column))}
+        codes = itemgetter(*column)(numbers)
+        return cls(tuple(numbers), bytes(codes) if len(numbers) <= 256 else codes)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, index: Any) -> Any:
+        codes = self.codes[index]
+        if type(codes) is int:
+            return self.distinct[codes]
+        if len(self.distinct) == 1:
+            return self.distinct * len(codes)  # type: ignore[operator]
+        return _pick(self.distinct, codes)
+
+    def __iter__(self) -> Iterator[Any]:
+        values: Column = self[:]
+        return iter(values)
+
+    def lacks(self, value: object, start: int, stop: int) -> bool:
+        return value not in self.distinct or value not in self[start:stop]
 
 
 class Strings(Sequence[Any]):
     """Strings that are cut from one only when read, as a lookup needs few of a page's."""
 
-    def __init__(self, lengths: Column, fused: str) -> None:
-        width = lengths[0] if lengths else 0
-        self._ends: Sequence[int] = (
-            range(0, width * len(lengths) + 1, width)
-            if width and lengths.count(width) == len(lengths)
-            else array("Q", accumulate(lengths, initial=0))
-        )
+    __slots__ = ("_fused", "_gap", "_starts")
+
+    def __init__(self, width: int, fused: str) -> None:
         self._fused = fused
+        self._gap = 0 if width else len(_SEPARATOR)
+        self._starts: Sequence[int] = range(0, len(fused) + 1, width) if width else ()
+
+    def _find_starts(self) -> Sequence[int]:
+        self._starts = array("I", accumulate([len(text) + 1 for text in self], initial=0))
+        return self._starts
 
     def __len__(self) -> int:
-        return len(self._ends) - 1
+        return len(self._starts) - 1 if self._starts else self._fused.count(_SEPARATOR) + 1
 
     def __getitem__(self, index: Any) -> Any:
-        ends, fused = self._ends, self._fused
+        starts, fused, gap = self._starts or self._find_starts(), self._fused, self._gap
         if type(index) is int:
-            return fused[ends[index] : ends[index + 1]] if index >= 0 else self[len(self) + index]
-        return self._cut(*index.indices(len(self))[:2])
-
-    def _cut(self, first: int, stop: int) -> list[str]:
-        fused = self._fused
-        return [fused[start:end] for start, end in pairwise(self._ends[first : stop + 1])]
+            if index < 0:
+                index += len(starts) - 1
+            return fused[starts[index] : starts[index + 1] - gap]
+        first, stop, _ = index.indices(len(starts) - 1)
+        if gap and first < stop:
+            return fused[starts[first] : starts[stop] - gap].split(_SEPARATOR)
+        if not first + 16 < stop <= _MAX_SLICES:
+            return [fused[start:end] for start, end in pairwise(starts[first : stop + 1])]
+        return _pick(fused, _slices(starts[1])[first:stop])
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._cut(0, len(self)))
+        texts: Column = self._fused.split(_SEPARATOR) if self._gap else self[:]
+        return iter(texts)
 
 
-def tally(column: Column) -> list[tuple[Any, int]]:
-    return [(value, len(list(group))) for value, group in groupby(column)]
+def fuse(column: Column) -> tuple[int, Column]:
+    """Return strings as their common width, or 0, and one string; and any other column as it is."""
+    try:
+        fused = "".join(column)
+    except TypeError:
+        return 0, column
+    if fused and len(fused) == len(column) * len(column[0]) and len(set(map(len, column))) == 1:
+        return len(column[0]), fused
+    return 0, column if not column or _SEPARATOR in fused else _SEPARATOR.join(column)
 
 
-def expand(tallied: Sequence[tuple[Any, int]]) -> list[Any]:
-    column: list[Any] = []
-    for value, count in tallied:
-        column += [value] * count
-    return column
-
-
-def fuse(column: Column) -> tuple[Column, Column]:
-    """Return a column of strings as their lengths and one string, and any other as it is."""
-    if set(map(type, column)) == {str}:
-        return list(map(len, column)), "".join(column)
-    return (), column
-
-
-def split(lengths: Column, fused: Column) -> Column:
-    return Strings(lengths, fused) if type(fused) is str else fused
+def split(width: int, fused: Column) -> Column:
+    return Strings(width, fused) if type(fused) is str else fused
 
 
 def pack_runs(cell: Runs) -> tuple[Column, ...]:
@@ -82,15 +130,15 @@ def unpack_runs(packed: Sequence[Column]) -> Runs:
     return tuple(cell)
 
 
-def flatten(cells: Sequence[Sequence[Column]]) -> list[Column]:
+def flatten(cells: Sequence[Sequence[Column]]) -> list[Any]:
     """Join packed runs column by column, after a column of how many each cell has."""
     *numbers, data = (list(chain.from_iterable(parts)) for parts in zip(*cells, strict=True))
     return [[len(cell[0]) for cell in cells], *numbers, *fuse(data)]
 
 
-def unflatten(columns: Sequence[Column]) -> Iterator[tuple[Column, ...]]:
-    counts, *numbers, lengths, fused = columns
-    flat = *numbers, split(lengths, fused)
+def unflatten(columns: Sequence[Any]) -> Iterator[tuple[Column, ...]]:
+    counts, *numbers, width, fused = columns
+    flat = *numbers, split(width, fused)
     if len(flat) != 5 or {len(column) for column in flat} != {sum(counts)}:
         raise Malformed("a page's runs differ in length")
     for start, stop in pairwise(accumulate(counts, initial=0)):

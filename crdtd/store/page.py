@@ -9,18 +9,19 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import chain
 from operator import lt
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from crdtd.lattice import encoding, slots, validation
 from crdtd.lattice.encoding import Malformed
-from crdtd.lattice.facts import Cell, Counter, Vector, last_counter
-from crdtd.lattice.runs import BLOCK_BITS
+from crdtd.lattice.facts import Cell, Counter, Fact, Vector, last_counter
 from crdtd.lattice.slots import Slot
 from crdtd.lattice.types import register
 from crdtd.store import columns
+from crdtd.store.columns import Coded
 
 Row = tuple[Any, ...]
 MAX_ROWS = 1024
@@ -50,17 +51,19 @@ def unseal(digest: bytes, compressed: bytes) -> bytes:
 @dataclass(slots=True)
 class Page:
     level: int
-    sections: Sequence[str]
+    sections: Coded
     keys: Sequence[str]
-    values: Sequence[Sequence[Any]]
-    """The remaining columns."""
+    values: Sequence[Any]
+    """The remaining columns: two that are `Coded`, and a leaf's payloads."""
     size: int = 0
     """Roughly the memory that it takes once decoded."""
+    children: tuple[Sequence[Slot], Sequence[bytes]] = (), ()
+    """For a decoded branch, the slots that part its children, and their hashes."""
 
     @classmethod
     def of(cls, level: int, rows: Sequence[Row]) -> "Page":
-        sections, keys, *values = zip(*rows, strict=True)
-        return cls(level, sections, keys, values)
+        sections, keys, first, second, *payloads = zip(*rows, strict=True)
+        return cls(level, Coded.of(sections), keys, [Coded.of(first), Coded.of(second), *payloads])
 
     def rows(self) -> list[Row]:
         return list(zip(self.sections, self.keys, *self.values, strict=True))
@@ -69,36 +72,54 @@ class Page:
     def last(self) -> Slot:
         return self.sections[-1], self.keys[-1]
 
+    def span(self, section: str) -> tuple[int, int]:
+        """Return the range of a section's rows, which is empty where they would be if none is."""
+        names, codes = self.sections.distinct, self.sections.codes
+        start = bisect_left(codes, code := bisect_left(names, section))
+        if code == len(names) or names[code] != section:
+            return start, start
+        return start, bisect_right(codes, code, start)
+
     def seek(self, section: str, key: str) -> int:
         """Return the index of the first row at or after a slot."""
-        start = bisect_left(self.sections, section)
-        return bisect_left(self.keys, key, start, bisect_right(self.sections, section, start))
+        return bisect_left(self.keys, key, *self.span(section))
 
     def cell(self, index: int) -> Cell:
         counters, replicas, payloads = self.values
         return unpack(counters[index], replicas[index], payloads[index])
 
     def cells(self, start: int, stop: int) -> list[Cell]:
-        counters, replicas, payloads = (column[start:stop] for column in self.values)
+        counters, replicas, payloads = self.values
+        counters, replicas = counters[start:stop], replicas[start:stop]
         if all(counters):
-            return list(zip(zip(counters, replicas, payloads, strict=True), strict=True))
-        return list(map(unpack, counters, replicas, payloads))
+            return list(
+                zip(zip(counters, replicas, payloads[start:stop], strict=True), strict=True)
+            )
+        return list(map(unpack, counters, replicas, payloads[start:stop]))
 
     def spans(self) -> Iterator[tuple[str, int, int]]:
         """Yield each section with its range of rows."""
-        start = 0
-        while start < len(self.keys):
-            stop = bisect_right(self.sections, self.sections[start], start)
-            yield self.sections[start], start, stop
+        start, codes = 0, self.sections.codes
+        while start < len(codes):
+            stop = bisect_right(codes, code := codes[start], start)
+            yield self.sections.distinct[code], start, stop
             start = stop
+
+    def _facts(self) -> Iterator[Fact]:
+        return chain.from_iterable(self.cells(0, len(self.sections)))
 
     def is_covered_by(self, vector: Vector) -> bool:
         """Tell whether a vector has seen every fact in this leaf."""
-        counters, replicas, _ = self.values
-        if all(counters) and max(counters) <= min(vector.get(r, 0) for r in set(replicas)):
+        counters, replicas = self.values[0].distinct, self.values[1].distinct
+        if all(counters) and max(counters) <= min([vector.get(r, 0) for r in replicas]):
             return True
-        facts = (fact for cell in self.cells(0, len(counters)) for fact in cell)
-        return all(last_counter(fact) <= vector.get(fact[1], 0) for fact in facts)
+        return all(last_counter(fact) <= vector.get(fact[1], 0) for fact in self._facts())
+
+    def has_any_seen_by(self, vector: Vector) -> bool:
+        counters, replicas = self.values[0].distinct, self.values[1].distinct
+        if all(counters) and min(counters) > max([vector.get(r, 0) for r in replicas]):
+            return False
+        return any(fact[0] <= vector.get(fact[1], 0) for fact in self._facts())
 
     def notable_rows(self) -> Iterator[int]:
         """Yield the rows that can lead to a conflict: rival values, graves and moves."""
@@ -106,21 +127,14 @@ class Page:
             yield from (index for index, notable in enumerate(self.values[1]) if notable)
             return
         counters = self.values[0]
+        are_single = all(counters.distinct)
         for section, start, stop in self.spans():
             local = slots.unqualify(section)[1]
             if local in (slots.GRAVES, slots.MOVES):
                 yield from range(start, stop)
-            elif local[0] == slots.ENTRY and not all(counters[start:stop]):
-                crowded = (index for index in range(start, stop) if not counters[index])
+            elif local[0] == slots.ENTRY and not are_single:
+                crowded = (i for i, count in enumerate(counters[start:stop], start) if not count)
                 yield from (i for i in crowded if len(register.rivals(self.cell(i))) > 1)
-
-    def has_any_seen_by(self, vector: Vector) -> bool:
-        counters, replicas, _ = self.values
-        if all(counters):
-            dots = set(zip(counters, replicas, strict=True))
-        else:
-            dots = {fact[:2] for cell in self.cells(0, len(counters)) for fact in cell}
-        return any(counter <= vector.get(replica, 0) for counter, replica in dots)
 
     def summary(self, digest: bytes) -> Row:
         """Return the row that stands for this page in its parent."""
@@ -128,14 +142,15 @@ class Page:
 
     def encode(self) -> tuple[bytes, bytes]:
         """Return the page's hash and its compressed bytes."""
-        first, second, *payloads = self.values
-        where = self.level, columns.tally(self.sections), *columns.fuse(self.keys)
-        fields = [*where, first, columns.tally(second)]
-        if payloads:
-            rows = list(zip(second, payloads[0], strict=True)) if not all(second) else []
-            runs = [payload for replica, payload in rows if not replica]
-            fields += columns.fuse([p for replica, p in rows if replica] if runs else payloads[0])
-            fields += columns.flatten(runs) if runs else ()
+        sections, (first, second, *payloads) = self.sections, self.values
+        fields = [self.level, sections.distinct, sections.codes, *columns.fuse(self.keys)]
+        fields += first.distinct, first.codes, second.distinct, second.codes
+        if payloads and all(second.distinct):
+            fields += columns.fuse(payloads[0])
+        elif payloads:
+            rows = list(zip(second, payloads[0], strict=True))
+            fields += columns.fuse([payload for replica, payload in rows if replica])
+            fields += columns.flatten([payload for replica, payload in rows if not replica])
         encoded = [bytes([_CBOR_ARRAY + len(fields)]), *map(encoding.encode, fields)]
         plain = b"".join(encoded)
         return sha256(plain).digest(), encoding.compress(*encoded)
@@ -147,63 +162,94 @@ class Page:
         fields = encoding.decode_unchecked(plain)
         if not trusted:
             _check_fields(fields)
-        level, sections, key_lengths, keys, first, tallied, *rest = fields
-        values = [first, second := columns.expand(tallied)]
-        if not level:
-            payloads = columns.split(*rest[:2])
-            if rest[2:]:
-                plain_rows, run_rows = iter(payloads), columns.unflatten(rest[2:])
-                payloads = [next(plain_rows if replica else run_rows, ()) for replica in second]
-            values.append(payloads)
-        keys = columns.split(key_lengths, keys)
-        keys = list(keys) if level else keys  # every lookup searches the branches
-        is_fused = type(values[-1]) is columns.Strings
-        size = len(plain) * (1 if is_fused else 5) + 32 * len(keys) + 100 * len(sections)
-        page = cls(level, columns.expand(sections), keys, values, size)
+        level, sections, keys = fields[0], Coded(*fields[1:3]), columns.split(*fields[3:5])
+        values: list[Any] = [Coded(*fields[5:7]), Coded(*fields[7:9])]
+        if fields[11:]:
+            plain_rows = iter(columns.split(*fields[9:11]))
+            run_rows = columns.unflatten(fields[11:])
+            values.append([next(plain_rows if replica else run_rows, ()) for replica in values[1]])
+        elif not level:
+            values.append(columns.split(*fields[9:11]))
+        size = len(plain) * (1 if type(values[-1]) is columns.Strings else 5)
+        size += (
+            600 + 100 * len(fields[1]) + 40 * len(fields[5]) + 8 * len(fields[2]) * (not fields[3])
+        )
+        page = cls(level, sections, keys, values, size)
         if not trusted:
             _check_rows(page)
+        if level:
+            page.children = list(zip(sections, keys, strict=True))[:-1], values[0][:]
         return page
 
 
-_Count = Annotated[int, Meta(ge=1, le=MAX_ROWS)]
-_Level = Annotated[int, Meta(ge=0, le=MAX_LEVEL)]
-_Lengths = Annotated[
-    tuple[Annotated[int, Meta(ge=0, le=encoding.MAX_BYTES)], ...],
-    Meta(max_length=MAX_ROWS << BLOCK_BITS),
-]
-_Replica = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
-_Hash = Annotated[bytes, Meta(min_length=32, max_length=32)]
+_Rows = Meta(min_length=1, max_length=MAX_ROWS)
+_Codes = bytes | tuple[Annotated[int, Meta(ge=0)], ...]
+_Width = Annotated[int, Meta(ge=0, le=encoding.MAX_BYTES)]
 _Column = str | tuple[Any, ...]
 _Numbers = tuple[int, ...]
-_Rows = Meta(max_length=MAX_ROWS)
-_SLOTS = tuple[_Level, Annotated[tuple[tuple[str, _Count], ...], _Rows], _Lengths, str]
-_BRANCH = tuple[tuple[_Hash, ...], Annotated[tuple[tuple[bool, _Count], ...], _Rows]]
-_LEAF = tuple[
-    tuple[Counter, ...], Annotated[tuple[tuple[_Replica, _Count], ...], _Rows], _Lengths, _Column
-]
-_RUNS = tuple[_Lengths, _Numbers, _Numbers, _Numbers, _Numbers, _Lengths, _Column]
+
+
+class _Slots(Struct, array_like=True, forbid_unknown_fields=True):
+    level: Annotated[int, Meta(ge=0, le=MAX_LEVEL)]
+    sections: Annotated[tuple[str, ...], _Rows]
+    section_codes: _Codes
+    key_width: _Width
+    keys: str | tuple[str, ...]
+
+
+class _Branch(_Slots):
+    hashes: Annotated[tuple[Annotated[bytes, Meta(min_length=32, max_length=32)], ...], _Rows]
+    hash_codes: _Codes
+    notable: Annotated[tuple[bool, ...], _Rows]
+    notable_codes: _Codes
+
+
+class _Leaf(_Slots):
+    counters: Annotated[tuple[Counter, ...], _Rows]
+    counter_codes: _Codes
+    replicas: Annotated[tuple[Annotated[int, Meta(ge=0, le=(1 << 63) - 1)], ...], _Rows]
+    replica_codes: _Codes
+    payload_width: _Width
+    payloads: _Column
+
+
+class _LeafWithRuns(_Leaf):
+    counts: Annotated[tuple[Annotated[int, Meta(ge=0)], ...], _Rows]
+    bases: _Numbers
+    authors: _Numbers
+    gaps: _Numbers
+    extra_lengths: _Numbers
+    data_width: _Width
+    data: _Column
+
+
+_SHAPES = {len(shape.__struct_fields__): shape for shape in (_Branch, _Leaf, _LeafWithRuns)}
 
 
 def _check_fields(fields: Any) -> None:
-    fields = encoding.check(fields, tuple[Any, ...])
-    level, sections, _, _ = encoding.check(fields[:4], _SLOTS)
-    if level:
-        encoding.check(fields[4:], _BRANCH)
-    else:
-        encoding.check(fields[4:8], _LEAF)
-        if fields[8:]:
-            encoding.check(fields[8:], _RUNS)
-    names = [name for name, _ in sections]
-    if not all(map(lt, names, names[1:])):
+    if type(fields) is not tuple or (shape := _SHAPES.get(len(fields))) is None:
+        raise Malformed("a page has the wrong number of fields")
+    page = encoding.check(fields, shape)
+    if bool(page.level) != (shape is _Branch):
+        raise Malformed("a page's fields do not fit its level")
+    for distinct, codes in (fields[1:3], fields[5:7], fields[7:9]):
+        if not 0 < len(codes) <= MAX_ROWS or len(codes) != len(page.section_codes):
+            raise Malformed("a page's columns differ in length")
+        if codes.count(0) < len(codes) and max(codes) >= len(distinct):
+            raise Malformed("a page has a code for no value")
+    if len(columns.split(page.key_width, page.keys)) != len(page.section_codes):
+        raise Malformed("a page's columns differ in length")
+    names, codes = page.sections, page.section_codes
+    if names[1:] and not (all(map(lt, names, names[1:])) and list(codes) == sorted(codes)):
         raise Malformed("a page's sections are out of order")
 
 
 def _check_rows(page: Page) -> None:
-    lengths = {len(column) for column in (page.sections, page.keys, *page.values)}
-    if len(lengths) != 1 or not 0 < len(page.keys) <= MAX_ROWS:
+    all_keys = list(page.keys)
+    if len(page.values[-1]) != len(all_keys):
         raise Malformed("a page's columns differ in length")
     for section, start, stop in page.spans():
-        keys = page.keys[start:stop]
+        keys = all_keys[start:stop]
         if not all(map(lt, keys, keys[1:])):
             raise Malformed("a page's keys are out of order")
         if page.level:
@@ -214,15 +260,13 @@ def _check_rows(page: Page) -> None:
             raise Malformed("bad section")
         counters, replicas, column = page.values
         payloads: Sequence[Any]
-        if (
-            not all(counters[start:stop])
-            or not all(replicas[start:stop])
-            or local[0] in slots.RUN_TABLES
+        if local[0] in slots.RUN_TABLES or not (
+            counters.lacks(0, start, stop) and replicas.lacks(0, start, stop)
         ):
             payloads = [fact[-1] for i in range(start, stop) for fact in _checked(page, i, local)]
         else:
             # One string stands for a column that can hold nothing else.
-            payloads = column[start : start + 1 if type(column) is columns.Strings else stop]
+            payloads = ("",) if type(column) is columns.Strings else column[start:stop]
         validation.check_contents(local, keys, payloads)
 
 

@@ -70,7 +70,8 @@ def _ends_page(level: int, row: Row) -> bool:
     if level:
         return chance >> _LEAF_BITS & (1 << _BRANCH_BITS * level) - 1 == 0 and level < 7
     # A large row ends its page more readily, which keeps pages near one size in bytes.
-    return chance & (1 << _LEAF_BITS) - 1 <= (len(row[1]) + _size(row[4])) // _BYTES_PER_CHANCE
+    size = len(row[1]) + (len(payload) if type(payload := row[4]) is str else _size(payload))
+    return chance & (1 << _LEAF_BITS) - 1 <= size // _BYTES_PER_CHANCE
 
 
 def _rewrite_level(tree: Tree, level: int, changes: list[Change]) -> list[Change]:

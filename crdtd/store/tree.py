@@ -1,6 +1,6 @@
 """The Merkle tree of pages, which is the store's index too. A tree never changes."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from itertools import chain
@@ -13,14 +13,20 @@ from crdtd.store.pages import Pages
 EMPTY = b""
 EMPTY_ROOT_HASH = sha256(b"").digest()
 """What users see as the root of an empty space."""
-_AFTER_ALL = "\U0010ffff"
+_BEFORE_ALL, _AFTER_ALL = ("", ""), ("\U0010ffff", "")
+_FEW_KEYS = 6
 
 
 class Tree:
     def __init__(self, pages: Pages, root: bytes) -> None:
         self.pages = pages
         self.root = root
+        self._finger: tuple[Slot, Slot, Page, bool] | None = None
+        """The last leaf found, after the bounds of the slots that belong in it."""
         pages.pin(self, root)
+
+    def __reduce__(self) -> tuple[type["Tree"], tuple[Pages, bytes]]:
+        return Tree, (self.pages, self.root)
 
     @property
     def height(self) -> int:
@@ -28,25 +34,45 @@ class Tree:
 
     def page_at(self, level: int, section: str, key: str) -> tuple[Page, bool]:
         """Return the page where a slot belongs, and whether it is the last of its level."""
-        page, is_last = self.pages.load(self.root), True
+        slot = section, key
+        if not level and (finger := self._finger) and finger[0] < slot <= finger[1]:
+            return finger[2:]
+        page, after, through = self.pages.load(self.root), _BEFORE_ALL, _AFTER_ALL
         while page.level > level:
-            final = len(page.keys) - 1
-            index = min(page.seek(section, key), final)
-            is_last = is_last and index == final
-            page = self.pages.load(page.values[0][index])
-        return page, is_last
+            bounds, children = page.children
+            index = bisect_left(bounds, slot)
+            after = bounds[index - 1] if index else after
+            through = bounds[index] if index < len(bounds) else through
+            page = self.pages.load(children[index])
+        if not level:
+            self._finger = after, through, page, through is _AFTER_ALL
+        return page, through is _AFTER_ALL
 
     def get(self, section: str, key: str) -> Cell:
         if self.root:
             leaf = self.page_at(0, section, key)[0]
-            index = leaf.seek(section, key)
-            if (
-                index < len(leaf.keys)
-                and leaf.keys[index] == key
-                and leaf.sections[index] == section
-            ):
+            start, stop = leaf.span(section)
+            index = bisect_left(leaf.keys, key, start, stop)
+            if index < stop and leaf.keys[index] == key:
                 return leaf.cell(index)
         return ()
+
+    def get_many(self, section: str, keys: Iterable[str]) -> dict[str, Cell]:
+        """Return the cells that some keys have, visiting each leaf once."""
+        found: dict[str, Cell] = {}
+        wanted, done = sorted(keys) if self.root else [], 0
+        while done < len(wanted):
+            leaf, is_last = self.page_at(0, section, wanted[done])
+            start, stop = leaf.span(section)
+            goes_on = not is_last and stop == len(leaf.sections)
+            end = bisect_right(wanted, leaf.keys[-1], done + 1) if goes_on else len(wanted)
+            if end - done < _FEW_KEYS:
+                found |= {key: cell for key in wanted[done:end] if (cell := self.get(section, key))}
+            elif hits := set(wanted[done:end]).intersection(held := leaf.keys[start:stop]):
+                cells = zip(held, leaf.cells(start, stop), strict=True)
+                found |= {key: cell for key, cell in cells if key in hits}
+            done = end
+        return found
 
     def has_between(self, first: Slot, last: Slot) -> bool:
         if not self.root:
@@ -65,12 +91,15 @@ class Tree:
 
     def scan(self, section: str) -> Iterator[tuple[Iterable[str], list[Cell]]]:
         """Yield a section's keys and cells, a page at a time."""
-        for leaf, start in self.leaves_from(section):
-            stop = bisect_right(leaf.sections, section, start)
+        slot, is_last = (section, ""), not self.root
+        while not is_last:
+            leaf, is_last = self.page_at(0, *slot)
+            start, stop = leaf.span(section)
             if start < stop:
                 yield leaf.keys[start:stop], leaf.cells(start, stop)
-            if stop < len(leaf.keys):
+            if stop < len(leaf.sections):
                 return
+            slot = section, leaf.keys[-1] + "\0"
 
     def items(self, prefix: str, start: str = "") -> Iterator[tuple[str, str, Cell]]:
         """Yield the cells of the sections that have a prefix, from the section `start` on."""
@@ -123,7 +152,7 @@ def diff_leaves(
     ours, theirs = (
         chain.from_iterable(map(Page.rows, leaves)) for leaves in (our_leaves, their_leaves)
     )
-    end = (_AFTER_ALL, "")
+    end = _AFTER_ALL
     left, right = next(ours, end), next(theirs, end)
     while left is not end or right is not end:
         slot = min(left[:2], right[:2])

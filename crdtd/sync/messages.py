@@ -122,6 +122,7 @@ Message = (
     | Neighbours
     | Fork
 )
+_ANY_MESSAGE = Message | Compressed
 
 
 def encode(message: _Message) -> bytes:
@@ -133,7 +134,7 @@ def encode(message: _Message) -> bytes:
 
 def decode(data: bytes) -> Message:
     """Raises `Malformed`."""
-    message: Any = encoding.decode(data, Message | Compressed)
+    message: Any = encoding.decode(data, _ANY_MESSAGE)
     if type(message) is Compressed:
         message = encoding.decode(encoding.decompress(message.message, _COMPRESSIBLE.stop), Message)
     return message  # type: ignore[no-any-return]

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from crdtd.lattice import slots
-from crdtd.store import rewrite
+from crdtd.store import columns, rewrite
 from crdtd.store.database import Damaged, Database
 from crdtd.store.page import MAX_ROWS
 from crdtd.store.pages import Pages
@@ -45,6 +45,10 @@ def test_the_root_depends_on_content_and_not_on_history(seed, empty):
         model = {slot: cell for slot, cell in (model | cells).items() if cell}
         assert as_dict(tree) == model
         assert all(tree.get(*slot) == cell for slot, cell in list(cells.items())[:50])
+        keys = [str(key) for key in rng.sample(range(3100), rng.choice([3, 40, 2000]))]
+        for section in SECTIONS:
+            held = {key: model[section, key] for key in keys if (section, key) in model}
+            assert tree.get_many(section, keys) == held
         assert tree.root == changed(empty, model).root
         differing = {slot for slot in cells if old.get(slot) != model.get(slot)}
         assert {row[:2] for row in before.diff(tree)} == differing
@@ -52,6 +56,19 @@ def test_the_root_depends_on_content_and_not_on_history(seed, empty):
         assert {row[:2] for row in before.diff(tree, prefix)} == {
             s for s in differing if s[0].startswith(prefix)
         }
+
+
+@pytest.mark.parametrize(
+    "column",
+    [("",), ("", ""), ("a", ""), ("ab", "", "abcd"), ("a\0", "b"), ("\0", "😀"), ("a", 1), (b"a",)]
+    + [tuple(f"{n:0{width}}" for n in range(count)) for width in (1, 3) for count in (20, 700)],
+)
+def test_a_column_reads_back_as_it_was_written(column):
+    for stored in columns.split(*columns.fuse(column)), columns.Coded.of(column):
+        assert tuple(stored) == column
+        assert (len(stored), stored[0], stored[-1]) == (len(column), column[0], column[-1])
+        for start, stop in (0, 0), (0, 1), (1, 19), (1, 600), (len(column), len(column)):
+            assert tuple(stored[start:stop]) == column[start:stop]
 
 
 def test_keys_that_never_end_a_page_meet_the_cap(empty):

@@ -14,7 +14,7 @@ from tests.simulator.mutation import Mutator, replaced
 from tests.simulator.world import World
 
 _PREVIOUS_DIGEST = (0, 2)
-_CHILDREN = 4
+_CHILDREN = 5
 _ROGUE = "rogue"
 
 

@@ -15,6 +15,9 @@ class _NothingStored:
     def get(self, section, key):
         return ()
 
+    def get_many(self, section, keys):
+        return {}
+
     def scan(self, section):
         return iter(())
 
