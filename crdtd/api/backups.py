@@ -74,7 +74,9 @@ async def backup(connection: Connection, params: SpaceParams) -> Started:
         store = memberships.store(held)
         store.engine.flush()
         alarms += [f"{held.alias}: {text}" for text in connection.node.mender.problems(held)]
-        spaces.append(Saved(held.id, held.alias, held.roster.keeps_history, store.replica.state()))
+        state = store.replica.state()
+        marks = store.replica.landmarks.within(state.context.vector)
+        spaces.append(Saved(held.id, held.alias, held.roster.keeps_history, state, marks))
     contents = await trio.to_thread.run_sync(_contents, spaces)
     _transfers_of(connection).download = backups.write(spaces)
     return Started(contents.spaces, alarms)

@@ -3,7 +3,7 @@
 import msgspec
 
 from crdtd.api.backups import Contents, Held, SpaceParams, chosen
-from crdtd.api.connection import Connection
+from crdtd.api.connection import Connection, label
 from crdtd.api.registry import method
 from crdtd.errors import StorageError
 from crdtd.node import mending
@@ -40,9 +40,14 @@ class UnforkParams(SpaceParams):
     discard: bool = False
 
 
+class Unforked(Contents):
+    copies: list[str]
+    """New documents that hold the values which had lost a conflict."""
+
+
 @method("unfork")
-async def unfork(connection: Connection, params: UnforkParams) -> Contents:
+async def unfork(connection: Connection, params: UnforkParams) -> Unforked:
     """Write the changes since a fork anew or, with `discard`, fetch the whole space again."""
     held = connection.node.memberships.named(params.space or DEFAULT_SPACE)
-    docs = await connection.node.mender.unfork(held, discard=params.discard)
-    return Contents([Held(held.alias, docs)])
+    docs, copies = await connection.node.mender.unfork(held, discard=params.discard)
+    return Unforked([Held(held.alias, docs)], [label(held.alias, name) for name in copies])

@@ -166,3 +166,5 @@ def unfork(space: str | None, discard: bool, as_json: bool) -> None:
     """
     done = finish(connect().pipeline.call("unfork", space=space, discard=discard), "Rewriting")
     _report(done, "discarded" if discard else "written again", as_json)
+    for name in () if as_json else done["copies"]:
+        say(f"Values that had lost a conflict are in {name}")

@@ -34,6 +34,8 @@ class Header(NamedTuple):
     device: Annotated[str, Meta(max_length=128)]
     """Empty after the replica's first delta."""
     doc: str
+    landmark: tuple[Counter, Annotated[bytes, Meta(max_length=8)]] | None = None
+    """In the author's first delta of a second: how far back the last such one began, and a salt."""
 
 
 @dataclass(slots=True)
@@ -46,7 +48,8 @@ class Delta:
     @classmethod
     def build(cls, header: Header, edits: Edits) -> "Delta":
         sections = [(name, (*slots,), (*slots.values(),)) for name, slots in edits.items()]
-        return cls(header, sections, encoding.encode((tuple(header), sections)))
+        fields = tuple(header) if header.landmark else header[:-1]
+        return cls(header, sections, encoding.encode((fields, sections)))
 
     @classmethod
     def load(cls, encoded: bytes) -> "Delta":

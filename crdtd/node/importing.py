@@ -3,7 +3,7 @@
 from crdtd.errors import Invalid
 from crdtd.node import spaces
 from crdtd.node.memberships import Memberships
-from crdtd.replica.trail import known_fork
+from crdtd.replica.trail import adopt, fork_in_snapshot
 from crdtd.safety.backups import Saved
 
 
@@ -17,7 +17,8 @@ async def join(memberships: Memberships, backup: list[Saved], into: str | None) 
             store = memberships.store(held)
             store.writer.check_role()
             heads = saved.state.context.heads.values()
-            if store.replica.forked_replica(heads) or known_fork(store.replica, heads):
+            replica = store.replica
+            if replica.forked_replica(heads) or fork_in_snapshot(replica, heads, saved.landmarks):
                 raise Invalid(
                     f"The backup contradicts writes that {name!r} holds, as happens when a running "
                     "machine is copied. Import it --into a new space, or take documents from it "
@@ -28,6 +29,7 @@ async def join(memberships: Memberships, backup: list[Saved], into: str | None) 
             await spaces.create(memberships, name, history=saved.keeps_history)
         store = memberships.store(memberships.named(name))
         await store.upkeep.join(saved.state.tree, saved.state.context)
+        adopt(store.replica, saved.landmarks)
     return names
 
 

@@ -11,7 +11,7 @@ import trio
 
 from crdtd.errors import Invalid, StorageError
 from crdtd.node.memberships import Membership, Memberships
-from crdtd.replica.trail import trail
+from crdtd.replica.trail import parting, trail
 from crdtd.safety import checks, kept, rebuilding
 from crdtd.safety.checks import Checked
 from crdtd.space import Space
@@ -105,8 +105,7 @@ class Mender:
             wreck = rebuilding.after_damage(path, device)
             log.error("The store of %r is damaged: %s. Kept as %s.", held.alias, damage.what, wreck)
 
-    async def unfork(self, held: Membership, *, discard: bool) -> int:
-        """Returns how many documents were written anew, or discarded."""
+    async def unfork(self, held: Membership, *, discard: bool) -> rebuilding.Rewritten:
         memberships = self._memberships
         async with memberships.lock:
             store = memberships.store(held)
@@ -124,11 +123,11 @@ class Mender:
                 await memberships.close(held.id)
                 memberships.unusable[held.id] = StorageError("Its fork is being undone.")
                 try:
-                    docs = await trio.to_thread.run_sync(rebuild)
+                    done = await trio.to_thread.run_sync(rebuild)
                 finally:
                     await self._mend(held)
                     self._wanted.set()
-        return docs
+        return done
 
     def alarms(self) -> Iterator[str]:
         for held in self._memberships.held():
@@ -160,8 +159,7 @@ def _check_closed(path: Path, device: str) -> None:
 def _fork_point(store: Space) -> tuple[int, int]:
     """Return a forked replica, and the last of its counters that both sides agree on."""
     for author, theirs in (item for s in store.channels for item in s.their_trails.items()):
-        if common := set(theirs) & set(trail(store.replica, author)):
-            shared = max(common)[0]
+        if (shared := parting(trail(store.replica, author), theirs)) is not None:
             if any(s.theirs.vector.get(author, 0) > shared and not s.alarm for s in store.channels):
                 raise Invalid(
                     "Another connected device holds this side's writes, and would send them back. "

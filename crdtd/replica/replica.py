@@ -16,6 +16,7 @@ from crdtd.replica.author import Author
 from crdtd.replica.state import State
 from crdtd.replica.versions import Versions
 from crdtd.store.database import Database
+from crdtd.store.landmarks import Landmark, Landmarks
 from crdtd.store.log import ANY_DOCUMENT, NO_BASIS, Entry, Log, Snapshot
 from crdtd.store.pages import Pages
 from crdtd.store.tree import EMPTY, Tree
@@ -62,6 +63,7 @@ class Replica:
         self.random = random
         self.log = Log(database)
         self.pages = Pages(database)
+        self.landmarks = Landmarks(database)
         self.observer = Observer()
         self.own_replicas: set[int] = set()
         self._load()
@@ -71,6 +73,7 @@ class Replica:
         self.versions = Versions(self.database)
         self.next_commit = Commit()
         self.pending: list[Entry] = []
+        self.pending_landmarks: list[Landmark] = []
         self._pending_seqs: dict[str, int] = {}
         self._recent: deque[Entry] = deque(maxlen=_RECENT_ENTRIES)
         snapshot = self.snapshot_at(1 << 62)
@@ -108,7 +111,7 @@ class Replica:
     def identify(self, author: Author) -> int:
         """Return an author's replica id. It is drawn at the first write, so no copy shares it."""
         if not author.replica:
-            author.replica = self.random() or 1
+            author.replica, author.secret = self.random() or 1, self.random()
             self.own_replicas.add(author.replica)
         return author.replica
 
@@ -189,6 +192,8 @@ class Replica:
             self._next_number(), self.now(), *place, client, basis, delta.encoded, requests
         )
         self.pending.append(entry)
+        if header.landmark:
+            self.pending_landmarks.append(Landmark.of(delta))
         self.unfolded_bytes += len(delta.encoded)
         return entry
 
@@ -222,6 +227,7 @@ class Replica:
             with self.database.transaction():
                 self.versions.save()
                 self.log.append(self.pending)
+                self.landmarks.add(self.pending_landmarks)
                 seqs = list(self._pending_seqs.items())
                 self.database.many("INSERT OR REPLACE INTO clients VALUES (?, ?)", seqs)
                 also()
@@ -232,7 +238,7 @@ class Replica:
             self._recent.clear()  # keeps at most one large commit in memory
         self._recent += self.pending
         self.pending, self._pending_seqs, self.next_commit = [], {}, Commit()
-        self.durable = self.number
+        self.pending_landmarks, self.durable = [], self.number
 
     def abandon(self, error: StorageError) -> None:
         """Go back to what is on disk."""

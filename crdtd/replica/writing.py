@@ -19,6 +19,7 @@ from crdtd.replica.replica import Replica
 from crdtd.replica.state import State
 from crdtd.replica.views import View
 from crdtd.store import worker
+from crdtd.store.landmarks import Landmark, tag
 from crdtd.store.tree import Tree
 
 Action = Callable[[Editor], None]
@@ -169,11 +170,15 @@ class BulkWrite:
             return
         draft.author.told = state.context.tick
         if isinstance(self._outcome, Delta):
+            draft.author.wrote(self._outcome.header)
             replica.apply([self._outcome], self._client, self._basis)
             return
         # The log will not hold this write, so it could not show a fork in what came after.
         replica.bulk_author = Author()
         root, head = self._outcome
+        _, at, _, digest, _ = state.context.heads.get(head.replica, (0, 0, 0, 0, ""))
+        landmark = Landmark(head.replica, at, draft.author.gap(at), digest, tag(root))
+        replica.pending_landmarks.append(landmark)
         state.context.advance(head)
         tree = Tree(replica.pages, root)
         replica.jump(state.number, tree, state.context, draft.seen.doc, self._client, self._basis)

@@ -18,7 +18,9 @@ from crdtd.errors import Invalid
 from crdtd.lattice import encoding
 from crdtd.lattice.encoding import Malformed
 from crdtd.replica.state import State
+from crdtd.store import landmarks
 from crdtd.store.database import Database
+from crdtd.store.landmarks import Landmark
 from crdtd.store.pages import Pages
 from crdtd.store.tree import EMPTY, Tree
 from crdtd.sync.fetch import Fetch
@@ -39,6 +41,7 @@ class _Start(NamedTuple):
     root: bytes
     root_page: bytes
     context: bytes
+    landmarks: bytes
 
 
 @dataclass
@@ -49,6 +52,7 @@ class Saved:
     name: str
     keeps_history: bool
     state: State
+    landmarks: list[Landmark]
 
 
 def write(spaces: Sequence[Saved]) -> Iterator[bytes]:
@@ -68,7 +72,8 @@ def _records(space: Saved) -> Iterator[Sequence[object]]:
     pages, root = tree.pages, tree.root
     context = encoding.compress(space.state.context.encode())
     root_page = pages.checked(root) if root else b""
-    yield tuple(_Start(space.id, space.name, space.keeps_history, root, root_page, context))
+    marks = landmarks.pack(space.landmarks)
+    yield tuple(_Start(space.id, space.name, space.keeps_history, root, root_page, context, marks))
     batch, size = [], 0
     for digest in _descendants(pages, root):
         batch.append(pages.checked(digest))
@@ -143,4 +148,7 @@ def _read_space(start: _Start, records: Iterator[bytes]) -> Saved:
             fetch.receive([page])
         fetch.step()
     fetch.store()
-    return Saved(start.id, start.name, start.keeps_history, State(0, fetch.context, fetch.tree, {}))
+    state = State(0, fetch.context, fetch.tree, {})
+    return Saved(
+        start.id, start.name, start.keeps_history, state, landmarks.unpack(start.landmarks)
+    )

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from crdtd.store.database import Damaged, Database
+from crdtd.store.landmarks import Landmarks
 from crdtd.store.log import Entry, Log
 from crdtd.store.pages import Pages
 
@@ -32,6 +33,7 @@ def check(database: Database, *, structure: bool) -> Checked:
         raise database.damaged("its file was deleted, emptied or replaced")
     database.all("PRAGMA shrink_memory")  # the disk is what counts, not SQLite's cache
     database.check_tables()
+    Landmarks(database).within({})
     checked = Checked(_check_pages(database), _check_log(database))
     if structure and database.one("PRAGMA integrity_check(1)") != "ok":
         raise database.damaged("SQLite's own structures are corrupt")

@@ -5,13 +5,13 @@ it starts from a whole snapshot, and takes each later delta only once it has tha
 """
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from crdtd.document import reading
+from crdtd.document import conflicts, paths, reading
 from crdtd.document.document import Document
 from crdtd.document.put import put
 from crdtd.document.requests import Delete
@@ -20,15 +20,24 @@ from crdtd.lattice.delta import Delta
 from crdtd.replica import past
 from crdtd.replica.replica import Replica
 from crdtd.replica.state import differences
+from crdtd.replica.trail import adopt
 from crdtd.replica.writing import Action, Burst
 from crdtd.safety import kept
 from crdtd.safety.wreck import Wreck
 from crdtd.space.opening import open_replica
+from crdtd.store.database import Damaged
+from crdtd.store.landmarks import Landmarks
 from crdtd.store.log import ANY_DOCUMENT, Entry, Snapshot
 from crdtd.store.pages import Pages
 from crdtd.store.tree import Tree
 
 ENTRIES_PER_COMMIT = 200
+
+
+class Rewritten(NamedTuple):
+    docs: int
+    copies: list[str]
+    """New documents that hold the values which had lost a conflict."""
 
 
 def replay(replica: Replica, entries: Iterable[Entry]) -> None:
@@ -52,6 +61,11 @@ def typed_value(document: Document) -> Any:
     return reading.get(document, (), True) if reading.exists(document) else reading.MISSING
 
 
+def name_for_copy(replica: Replica, doc: str) -> str:
+    names = (f"{doc[:200]}.recovered{'' if n == 1 else n}" for n in count(1))
+    return next(name for name in names if not reading.exists(replica.document(name)))
+
+
 @contextmanager
 def _successor(
     path: Path,
@@ -65,6 +79,8 @@ def _successor(
         if snapshot and snapshot.number:
             replica.pages.copy_from(pages, snapshot.root)
             replica.jump(0, Tree(replica.pages, snapshot.root), snapshot.context())
+            with suppress(Damaged):
+                adopt(replica, Landmarks(pages.database).within(replica.context.vector))
         while batch := list(islice(entries, ENTRIES_PER_COMMIT)):
             replay(replica, batch)
         for client, seq in clients:
@@ -83,11 +99,10 @@ def after_damage(store: Path, device: str) -> Path:
             return name
 
 
-def after_fork(store: Path, device: str, author: int, shared: int) -> int:
+def after_fork(store: Path, device: str, author: int, shared: int) -> Rewritten:
     """Drop what follows from an author's counters beyond `shared`, and write it anew.
 
-    The new edits are concurrent with the other side's, so the two merge. Returns how many
-    documents were concerned.
+    The new edits are concurrent with the other side's, so the two merge.
     """
     with kept.replacing(store, kept.new_name(store, kept.FORKED)) as draft:
         old = open_replica(store, device)
@@ -98,17 +113,19 @@ def after_fork(store: Path, device: str, author: int, shared: int) -> int:
             clients = old.database.intact_clients()
             with _successor(draft, device, (old.pages, snapshot), common, clients) as new:
                 docs = sorted(past.documents_changed(old, snapshot.number, old.number))
-                return sum(_follow(new, old.document(doc)) for doc in docs)
+                followed = [doc for doc in docs if _follow(new, old.document(doc))]
+                copies = (_save_losers(new, old.document(doc)) for doc in followed)
+                return Rewritten(len(followed), [name for name in copies if name])
 
 
-def afresh(store: Path, device: str) -> int:
-    """Start from nothing, for peers to fill. Returns how many documents there were."""
+def afresh(store: Path, device: str) -> Rewritten:
+    """Start from nothing, for peers to fill."""
     with kept.replacing(store, kept.new_name(store, kept.FORKED)) as draft:
         old = open_replica(store, device)
         with closing(old.database):
             clients = old.database.intact_clients()
             with _successor(draft, device, (old.pages, None), iter(()), clients):
-                return sum(1 for _ in old.live_state().names())
+                return Rewritten(sum(1 for _ in old.live_state().names()), [])
 
 
 def _before_fork(old: Replica, author: int, shared: int) -> Snapshot:
@@ -133,7 +150,32 @@ def _follow(new: Replica, document: Document) -> bool:
     if not any(differences(new.document(doc).cells, document.cells)):
         return False
     if value is not reading.MISSING or reading.exists(new.document(doc)):
-        burst = Burst(new, doc)
-        burst.run(becoming(doc, value))
-        burst.finish()
+        _write(new, doc, value)
     return True
+
+
+def _write(replica: Replica, doc: str, value: Any) -> None:
+    burst = Burst(replica, doc)
+    burst.run(becoming(doc, value))
+    burst.finish()
+
+
+def _losers(document: Document) -> dict[str, list[Any]]:
+    return {
+        paths.render(path): [reading.read(document, fact[2], True) for fact in rivals[1:]]
+        for path, rivals in conflicts.find(document)
+    }
+
+
+def _save_losers(new: Replica, old: Document) -> str | None:
+    """One author's edits cannot conflict with each other, so these need a document of their own."""
+    remaining = _losers(new.document(old.cells.doc))
+    gone = {
+        path: missing
+        for path, values in _losers(old).items()
+        if (missing := [value for value in values if value not in remaining.get(path, ())])
+    }
+    if not gone:
+        return None
+    _write(new, name := name_for_copy(new, old.cells.doc), gone)
+    return name

@@ -2,16 +2,15 @@
 
 import logging
 from contextlib import closing
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 
 import trio
 
-from crdtd.document import reading
 from crdtd.errors import CrdtdError, StorageError
 from crdtd.lattice.facts import covers
 from crdtd.safety import checks, kept, remains
-from crdtd.safety.rebuilding import ENTRIES_PER_COMMIT, becoming, replay
+from crdtd.safety.rebuilding import ENTRIES_PER_COMMIT, becoming, name_for_copy, replay
 from crdtd.safety.remains import Remains
 from crdtd.safety.wreck import Wreck
 from crdtd.space import Space
@@ -107,7 +106,7 @@ async def _write_back(space: Space, found: Remains, base: str) -> list[str]:
     """Write values as new edits, which merge with any since `base`. Returns the copies' names."""
     copies, client = [], Client("?salvage")
     for doc, value, _, replaces in found.remnants:
-        name = doc if replaces else _free_name(space, doc)
+        name = doc if replaces else name_for_copy(space.replica, doc)
         try:
             await space.writer.write(name, becoming(name, value), client, base)
             copies += [] if replaces else [name]
@@ -116,11 +115,6 @@ async def _write_back(space: Space, found: Remains, base: str) -> list[str]:
         except CrdtdError:
             found.lost.append(doc)
     return copies
-
-
-def _free_name(space: Space, doc: str) -> str:
-    names = (f"{doc[:200]}.recovered{'' if n == 1 else n}" for n in count(1))
-    return next(name for name in names if not reading.exists(space.replica.document(name)))
 
 
 def _report(found: Remains, copies: list[str], unread: bool) -> str:

@@ -43,6 +43,10 @@ CREATE TABLE snapshots (
     number INTEGER PRIMARY KEY, since INTEGER NOT NULL, time REAL NOT NULL,
     root BLOB NOT NULL, context BLOB NOT NULL, checksum INTEGER NOT NULL
 );
+CREATE TABLE landmarks (
+    replica INTEGER NOT NULL, at INTEGER NOT NULL, gap INTEGER NOT NULL,
+    digest INTEGER NOT NULL, tag INTEGER NOT NULL, checksum INTEGER NOT NULL, UNIQUE (replica, at)
+);
 CREATE TABLE floor (replica INTEGER PRIMARY KEY, counter INTEGER NOT NULL, {_copy("floor")});
 CREATE TABLE epochs (first INTEGER PRIMARY KEY, tag TEXT NOT NULL, {_copy("epochs")});
 CREATE TABLE clients (name TEXT PRIMARY KEY, seq INTEGER NOT NULL, {_copy("clients")});

@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from crdtd.lattice import encoding
 from crdtd.lattice.context import Head
+from crdtd.lattice.facts import Counter
 
 _COMPRESSIBLE = range(400, 8 << 20)
 """Larger messages go as they are, so that no small one can claim much memory."""
@@ -32,6 +33,8 @@ class Pull(_Message, tag=1):
 
     resend: bool
     """I dropped some deltas that you sent, so go by my `Progress` alone."""
+    landmarks: tuple[tuple[int, Counter], ...] = ()
+    """Where my last landmark is, for each replica in which we differ."""
 
 
 class Deltas(_Message, tag=2):
@@ -48,6 +51,7 @@ class Offer(_Message, tag=4):
     root: bytes
     root_page: bytes
     context: bytes
+    landmarks: bytes = b""
 
 
 class Want(_Message, tag=5):
@@ -103,8 +107,8 @@ class Fork(_Message, tag=13):
     """We hold different histories of this replica, and exchange nothing more."""
 
     replica: int
-    trail: list[tuple[int, int]]
-    """Counters and digests that ours passed through, which show where the two parted."""
+    trail: list[tuple[int, int, int]]
+    """Steps that ours took, which show where the two parted."""
 
 
 Message = (

@@ -1,12 +1,17 @@
 """One neighbour in one space: messages in, messages out."""
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 
+from crdtd.errors import StorageError
 from crdtd.lattice.context import Context, Head
 from crdtd.lattice.delta import Delta, next_head
 from crdtd.lattice.encoding import Malformed
+from crdtd.lattice.facts import covers
 from crdtd.replica.replica import Replica
-from crdtd.replica.trail import known_fork, trail
+from crdtd.replica.trail import Step, adopt, fork_in_snapshot, trail
+from crdtd.store import landmarks
 from crdtd.sync import messages as m
 from crdtd.sync.board import Board
 from crdtd.sync.fetch import Fetch
@@ -29,10 +34,11 @@ class Session:
         self.greeted = False
         self.inbox = Inbox()
         self.fetch: Fetch | None = None
+        self._offered_landmarks: list[landmarks.Landmark] = []
         self.pulling = False
         self.alarm: str | None = None
         """Why the two states must not be merged. Nothing more is exchanged once it is set."""
-        self.their_trails: dict[int, list[tuple[int, int]]] = {}
+        self.their_trails: dict[int, list[Step]] = {}
         self._told_forks: set[int] = set()
         self.answered = 0
         self.last_heard = -math.inf
@@ -66,8 +72,15 @@ class Session:
 
     def pull(self) -> None:
         self.pulling = True
-        self._say(m.Pull(self.inbox.dropped))
+        self._say(m.Pull(self.inbox.dropped, tuple(self._latest_landmarks())))
         self.inbox.dropped = False
+
+    def _latest_landmarks(self) -> Iterator[tuple[int, int]]:
+        with suppress(StorageError):  # we are then offered all
+            for author, counter in self._replica.context.vector.items():
+                differs = self.theirs.vector.get(author, counter) != counter
+                if differs and (at := self._replica.landmarks.latest(author, counter)):
+                    yield author, at
 
     def ask(self) -> int:
         """Once `answered` reaches the result, `theirs` covers what the peer has now."""
@@ -88,7 +101,15 @@ class Session:
     def end_repair(self) -> None:
         if self.fetch:
             self._say(m.Want([]))
-        self.fetch, self.pulling = None, False
+            if not self.alarm and covers(self._replica.context.vector, self.fetch.context.vector):
+                adopt(self._replica, self._offered_landmarks)
+        self.fetch, self.pulling, self._offered_landmarks = None, False, []
+
+    def fork_in_offer(self) -> int:
+        """Return a replica whose writes a join with the offered snapshot would mix up, or 0."""
+        assert self.fetch
+        heads = self.fetch.context.heads.values()
+        return fork_in_snapshot(self._replica, heads, self._offered_landmarks)
 
     def _say(self, message: m.Message) -> None:
         """Queue a message that relies on the peer knowing our progress."""
@@ -111,16 +132,20 @@ class Session:
             case m.Deltas(encoded) if peer_writes:
                 self._take([Delta.parse(data) for data in encoded])
             case m.Offer() if peer_writes and self.pulling and not self.fetch:
+                self._offered_landmarks = landmarks.unpack(message.landmarks)
                 self.fetch = Fetch(self._replica.pages, self._replica.tree, message)
-                self._learn(heads := list(self.fetch.context.heads.values()))
-                if forked := known_fork(self._replica, heads):
+                self._learn(list(self.fetch.context.heads.values()))
+                if forked := self.fork_in_offer():
                     raise Forked(forked)
                 self._continue(self.fetch)
             case m.PageData(pages) if self.fetch:
                 self.fetch.receive(pages)
+                # Other peers may have brought us another history since the offer.
+                if not self.fetch.outstanding and (forked := self.fork_in_offer()):
+                    raise Forked(forked)
                 self._continue(self.fetch)
-            case m.Pull(resend):
-                reply = self._source.pull(resend) if we_write else m.Done()
+            case m.Pull():
+                reply = self._source.pull(message) if we_write else m.Done()
                 if reply and reply not in self._queue:
                     self._queue.append(reply)
             case m.Want():

@@ -7,8 +7,9 @@ from crdtd.lattice.delta import Delta
 from crdtd.lattice.encoding import Malformed
 from crdtd.lattice.facts import covers
 from crdtd.replica.replica import Replica
+from crdtd.store import landmarks
 from crdtd.store.tree import Tree
-from crdtd.sync.messages import Deltas, Done, Message, Offer, PageData, Want
+from crdtd.sync.messages import Deltas, Done, Message, Offer, PageData, Pull, Want
 
 SLICE_BYTES = 1 << 16
 """About how much one message holds: a few milliseconds of the receiver's time."""
@@ -42,10 +43,10 @@ class Source:
     def _known(self, replica: int) -> int:
         return max(self._theirs.vector.get(replica, 0), self._sent.get(replica, 0))
 
-    def pull(self, resend: bool) -> Offer | None:
+    def pull(self, request: Pull) -> Offer | None:
         """Start sending what the peer lacks from the log, or return an offer of pages."""
         replica, log = self._replica, self._replica.log
-        if resend:
+        if request.resend:
             self._sent.clear()
         known = {author: self._known(author) for author in replica.context.vector}
         lacking = [
@@ -56,7 +57,7 @@ class Source:
             if Delta.load(entry.delta).contradicts(self._theirs):
                 raise Forked(entry.replica)
         if not covers(known, log.floor()) or self._pages_are_cheaper(known, lacking):
-            return self._offer()
+            return self._offer(dict(request.landmarks))
         self._cursor = min([self._cursor, *(entry.number - 1 for entry in firsts)])
         self._serving = True
         return None
@@ -71,12 +72,14 @@ class Source:
         costs = (replica.log.cost_after(a, known[a], folded.get(a, 0), limit) for a in lacking)
         return sum(costs) >= _MAX_CATCH_UP_BYTES
 
-    def _offer(self) -> Offer:
+    def _offer(self, their_latest: dict[int, int]) -> Offer:
         snapshot, pages = self._replica.snapshot, self._replica.pages
         self._offered = Tree(pages, snapshot.root)
         self._wanted.clear()
         root_page = pages.checked(snapshot.root) if snapshot.root else b""
-        return Offer(snapshot.root, root_page, snapshot.packed_context)
+        vectors = snapshot.context().vector, self._theirs.vector
+        marks = self._replica.landmarks.for_peer(*vectors, their_latest)[-landmarks.KEPT :]
+        return Offer(snapshot.root, root_page, snapshot.packed_context, landmarks.pack(marks))
 
     def want(self, message: Want) -> None:
         if self._offered is None:

@@ -1,12 +1,13 @@
 """A snapshot of a running machine, resumed twice, gives one replica id two histories."""
 
 import shutil
+import time
 
 import pytest
 
 from crdtd.errors import Invalid
 from crdtd.testing.daemon import eventually
-from tests.faults.stores import alarms, everything, incr, keys, store_of
+from tests.faults.stores import alarms, everything, incr, keys, query, store_of
 
 # What a snapshot of memory would keep: the ids that the process writes under.
 RESUMED = """
@@ -125,3 +126,75 @@ def test_a_second_device_on_one_side_discards_its_copy(cluster, tmp_path):
     eventually(lambda: not b.cli("unfork", check=False).returncode)
     cluster.settle()
     assert everything(c)["count"] == {"n": 211}
+
+
+def forget_log(daemon):
+    """Leave only pages, as a repair or expiry does."""
+    daemon.call("status")  # folds the log
+    daemon.stop()
+    path = store_of(daemon)
+    floor = (
+        "INSERT OR REPLACE INTO floor SELECT replica, max(last) FROM log WHERE replica GROUP BY 1"
+    )
+    query(path, floor)
+    query(path, "DELETE FROM log")
+    query(path, "DELETE FROM snapshots WHERE number < (SELECT max(number) FROM snapshots)")
+    daemon.start()
+
+
+def test_a_longer_history_that_arrives_as_pages_raises_the_alarm(cluster, tmp_path):
+    writes = typing("old", 1, 3), typing("AAA", 10, 9), typing("BBB", 1000, 1)
+    a, b = fork(cluster, tmp_path, *writes)
+    a.restart()  # so it no longer knows the id for its own
+    c = cluster.start()
+    cluster.partition([a])
+    b.pair(c)
+    cluster.settle(b, c)
+    b.stop()
+    forget_log(c)
+    c.cli("backup", tmp_path / "backup")
+    assert "contradicts" in a.cli("import", tmp_path / "backup", check=False).stderr
+    before = everything(a)
+    cluster.heal()
+    until_alarmed(a, c)
+    assert everything(a) == before
+    eventually(lambda: not a.cli("unfork", check=False).returncode)
+    cluster.settle()
+    assert everything(c)["count"] == {"n": 1093}
+    assert everything(c)["notes"]["text"] in ("AAABBBold", "BBBAAAold")
+
+
+def test_landmarks_travel_with_pages_and_raise_no_false_alarm(cluster):
+    a, b = cluster.paired(2)
+    for _ in range(2):
+        incr(a)
+        cluster.settle()
+        b.stop()
+        second = int(time.time())
+        eventually(lambda second=second: incr(a) or time.time() > second + 1.1)
+        a.call("put", doc="large", value=keys(6000, str(second)))  # so b is offered pages
+        b.start()
+        cluster.settle()
+    assert not alarms(a) and not alarms(b)
+    a.stop(), b.stop()
+    ours, theirs = (sorted(query(store_of(d), "SELECT * FROM landmarks")) for d in (a, b))
+    assert ours == theirs and len(ours) >= 5
+
+
+def test_unfork_saves_the_values_that_had_lost_a_conflict(cluster, tmp_path):
+    def rivalry(daemon):
+        base = daemon.call("get", doc="count")["version"]
+        for value in ({"loser": [1]}, "winner"):
+            ops = [{"op": "add", "path": "/title", "value": value}]
+            daemon.call("apply", doc="count", ops=ops, base=base)
+
+    a, b = fork(cluster, tmp_path, incr, incr, rivalry)
+    cluster.heal()
+    until_alarmed(a, b)
+    said = eventually(lambda: a.cli("unfork", check=False).stdout)
+    assert "lost a conflict are in count.recovered" in said
+    cluster.settle()
+    assert everything(b) == {
+        "count": {"n": 2, "title": "winner"},
+        "count.recovered": {"/title": [{"loser": [1]}]},
+    }
