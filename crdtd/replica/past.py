@@ -41,11 +41,11 @@ def cells_at(replica: Replica, doc: str, number: int) -> Cells:
             raise forgotten()  # only the jump's own snapshot could tell what it did
         if entry.last > seen.get(entry.replica, 0):
             cells.apply(Delta.load(entry.delta))
-    # Checked last, since upkeep may have trimmed the log or dropped the snapshot meanwhile.
+    # Checked last, since upkeep may have trimmed the log, or dropped or scrubbed the snapshot.
     complete = snapshot.since == number or is_logged_since(replica, snapshot.since)
     if not complete:
         raise forgotten()
-    if replica.snapshot_at(snapshot.number).number != snapshot.number:
+    if replica.snapshot_at(snapshot.number) != snapshot:
         return cells_at(replica, doc, number)
     return cells
 

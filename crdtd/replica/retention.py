@@ -18,6 +18,8 @@ _SNAPSHOTS_PER_DOUBLING = 8
 _ENTRIES_PER_SNAPSHOT = 256
 """Where there is a log, this bounds how much of it reading an old version replays."""
 _WORTH_A_SWEEP = 32
+_SNAPSHOTS_PER_WINDOW = 32
+"""Without history. The past goes a snapshot at a time, so this bounds how late it goes."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class Retention:
     log_bytes: int = 8 << 20
     page_bytes: int = 256 << 20
     """What history may take beyond the base window."""
+
+    @property
+    def is_forgetful(self) -> bool:
+        """It keeps nothing but what a base may need."""
+        return self.history <= self.base_window
 
 
 def _latest_before(snapshots: list[Snapshot], time: float) -> int:
@@ -47,7 +54,8 @@ def expire(replica: Replica, retention: Retention) -> tuple[bool, float]:
         logged = max(logged, oldest, _start_of_log(replica, older, logged, retention.log_bytes))
     dropped = [s.number for s in snapshots if s.number < oldest]
     kept = snapshots[len(dropped) :]
-    spare = _spare(kept, now, logged, {base, oldest, logged, *log.jumps_after(logged)})
+    longest = retention.base_window / _SNAPSHOTS_PER_WINDOW if retention.is_forgetful else math.inf
+    spare = _spare(kept, now, longest, logged, {base, oldest, logged, *log.jumps_after(logged)})
     dropped += spare if dropped or len(spare) >= _WORTH_A_SWEEP else []
     trim = min((s.since for s in kept if s.number >= logged), default=0) if logged else 0
     trimming = (log.first_number() or math.inf) <= trim
@@ -61,11 +69,14 @@ def expire(replica: Replica, retention: Retention) -> tuple[bool, float]:
     return bool(dropped or trimming), min((t for t in times if t > now), default=math.inf)
 
 
-def _spare(snapshots: list[Snapshot], now: float, logged: int, needed: set[int]) -> list[int]:
+def _spare(
+    snapshots: list[Snapshot], now: float, longest: float, logged: int, needed: set[int]
+) -> list[int]:
     """Keep the last snapshot of each period. Periods double with age, and nest."""
     spare = []
     for snapshot, following in pairwise(snapshots):
-        period = 2 ** int(math.log2(max((now - snapshot.time) / _SNAPSHOTS_PER_DOUBLING, 1)))
+        seconds = min((now - snapshot.time) / _SNAPSHOTS_PER_DOUBLING, longest)
+        period = 2 ** int(math.log2(max(seconds, 1)))
         ends_period = snapshot.time // period != following.time // period
         ends_stretch = len({s.number // _ENTRIES_PER_SNAPSHOT for s in (snapshot, following)}) > 1
         if snapshot.number > logged:

@@ -27,7 +27,7 @@ from crdtd.safety.wreck import Wreck
 from crdtd.space.opening import open_replica
 from crdtd.store.database import Damaged
 from crdtd.store.landmarks import Landmarks
-from crdtd.store.log import ANY_DOCUMENT, Entry, Snapshot
+from crdtd.store.log import ABRIDGED, ANY_DOCUMENT, Entry, Snapshot
 from crdtd.store.pages import Pages
 from crdtd.store.tree import Tree
 
@@ -43,7 +43,8 @@ class Rewritten(NamedTuple):
 def replay(replica: Replica, entries: Iterable[Entry]) -> None:
     """Apply those deltas that the replica lacks and has the past of."""
     context = replica.context
-    deltas = (Delta.load(e.delta) for e in entries if e.last > context.vector.get(e.replica, 0))
+    whole = (entry for entry in entries if entry.previous != ABRIDGED)
+    deltas = (Delta.load(e.delta) for e in whole if e.last > context.vector.get(e.replica, 0))
     for delta in deltas:
         if delta.is_ready_for(context) and not delta.contradicts(context):
             replica.apply([delta])
@@ -133,7 +134,8 @@ def _before_fork(old: Replica, author: int, shared: int) -> Snapshot:
     snapshot = [s for s in snapshots if s.context().vector.get(author, 0) <= shared][-1]
     # A repair mixes others' edits with the forked ones, and writing those again would double them.
     repaired = old.log.first_change(ANY_DOCUMENT, snapshot.number)[0]
-    if not past.is_logged_since(old, snapshot.since) or repaired:
+    abridged = any(e.previous == ABRIDGED for e in old.log.entries(snapshot.since, old.number))
+    if not past.is_logged_since(old, snapshot.since) or repaired or abridged:
         raise untraceable()
     return snapshot
 

@@ -10,6 +10,7 @@ from crdtd.lattice.context import Context
 from crdtd.lattice.facts import covers
 from crdtd.replica import retention, state
 from crdtd.replica.retention import Retention
+from crdtd.replica.scrubbing import Scrubber
 from crdtd.replica.views import Views
 from crdtd.space.collector import Collector
 from crdtd.space.engine import Engine
@@ -35,6 +36,7 @@ class Upkeep:
         self._retention = keep
         self._collector = collector
         self._views = views
+        self._scrubber = Scrubber(engine.replica)
         self._lingering: set[bytes] = set()
         self._wanted = Signal()
         self._idle = False
@@ -90,6 +92,8 @@ class Upkeep:
             await self._collector.note_changes()
             expired, due = await trio.to_thread.run_sync(retention.expire, replica, self._retention)
             self._unswept |= expired
+            if self._retention.is_forgetful:
+                self._unswept |= await trio.to_thread.run_sync(self._scrubber.run)
             if self._unswept:
                 await self._sweep()
         due = min(due, await self._collector.run() + replica.now())

@@ -12,6 +12,7 @@ from crdtd.store.database import Database
 _ROWS_PER_READ = 256
 ANY_DOCUMENT = ""
 NO_BASIS = -1
+ABRIDGED = -1
 
 
 class Entry(NamedTuple):
@@ -24,6 +25,7 @@ class Entry(NamedTuple):
     replica: int
     """0 for a jump."""
     previous: int
+    """`ABRIDGED` if the delta is no longer its author's. Then it only gives past versions."""
     last: int
     client: str
     """The local client that wrote it, if any."""
@@ -159,6 +161,12 @@ class Log:
         self.raise_floor(dict(self._database.all(sql, through)))
         self._database.all("DELETE FROM log WHERE number <= ?", through)
         self._database.all("DELETE FROM substitutes WHERE number <= ?", through)
+
+    def abridge(self, entry: Entry, delta: bytes) -> None:
+        """Put a shorter delta in a folded entry's place, inside a transaction."""
+        self.raise_floor({entry.replica: entry.last})
+        self._database.all("DELETE FROM log WHERE number = ?", entry.number)
+        self.append([entry._replace(previous=ABRIDGED, delta=delta)])
 
     def progress(self, name: str) -> int:
         """Return how far some upkeep has come, as an entry's number."""

@@ -11,6 +11,7 @@ from crdtd.errors import NotFound, StaleBase
 from crdtd.replica import history, past, retention
 from crdtd.replica.replica import Replica
 from crdtd.replica.retention import Retention
+from crdtd.replica.scrubbing import Scrubber
 from crdtd.replica.views import OLDEST_BASE
 from crdtd.replica.writing import BulkWrite, Burst
 from crdtd.store.database import Database
@@ -26,6 +27,7 @@ class Store:
         self.replica = Replica(
             Database(None), "d", lambda: self.time, lambda: self.rng.getrandbits(62)
         )
+        self.scrubber = Scrubber(self.replica)
 
     def write(self, value, doc="doc", large=False):
         action = partial(put, path=(), value=value)
@@ -37,11 +39,14 @@ class Store:
 
     def tidy(self):
         replica = self.replica
-        state = replica.state()
-        tree = state.fold()
-        replica.pages.save()
-        replica.checkpoint(state, tree)
-        if retention.expire(replica, self.keep)[0]:
+        if replica.snapshot.since < replica.number:
+            state = replica.state()
+            tree = state.fold()
+            replica.pages.save()
+            replica.checkpoint(state, tree)
+            del state  # it pins its tree
+        expired = retention.expire(replica, self.keep)[0]
+        if (self.keep.is_forgetful and self.scrubber.run()) or expired:
             replica.pages.delete(retention.garbage(replica))
 
     def read(self, number):
