@@ -29,7 +29,7 @@ async def verify(connection: Connection, params: SpaceParams) -> Verdict:
     for held in chosen(node.memberships, params.space):
         pages, records, problems = 0, 0, list(node.mender.problems(held))
         try:
-            pages, records = await mending.verify(node.memberships.store(held), structure=True)
+            pages, records = await mending.verify(node.memberships.store(held))
         except StorageError as error:
             problems = [str(error)]
         spaces.append(Verified(held.alias, pages, records, problems))

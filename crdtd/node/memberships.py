@@ -12,7 +12,7 @@ from crdtd.config import Config
 from crdtd.errors import NotFound, StorageError
 from crdtd.node.folder import Damaged, Folder, Record
 from crdtd.safety import salvage
-from crdtd.safety.checks import check_present
+from crdtd.safety.checks import check_unopened
 from crdtd.space import Space
 from crdtd.store.database import TooNew
 from crdtd.trust.encoding import Rejected
@@ -140,7 +140,7 @@ class Memberships:
             for membership in self.held():
                 try:
                     if not self._is_first_start:
-                        check_present(self.folder.database(membership.id))
+                        check_unopened(self.folder.database(membership.id))
                     await self.open(membership.roster)
                 except TooNew:
                     raise

@@ -26,11 +26,10 @@ _SCRUB_SECONDS = 7 * 86400.0
 _FROM_BACKUP = "`crdtd import BACKUP` or `crdtd restore DOC --from BACKUP`"
 
 
-async def verify(store: Space, *, structure: bool) -> Checked:
+async def verify(store: Space) -> Checked:
     """Raises `Damaged`, and mending then follows by itself."""
     async with store.engine.rewriting:
-        check = partial(checks.check, store.replica.database, structure=structure)
-        return await trio.to_thread.run_sync(check)
+        return await trio.to_thread.run_sync(checks.check, store.replica.database)
 
 
 class Mender:
@@ -57,7 +56,7 @@ class Mender:
         while True:
             for store in list(self._memberships.stores.values()):
                 with suppress(StorageError):
-                    await verify(store, structure=False)
+                    await verify(store)
             await trio.sleep(_SCRUB_SECONDS)
 
     async def _mend_all(self) -> None:
@@ -151,9 +150,9 @@ class Mender:
 
 
 def _check_closed(path: Path, device: str) -> None:
-    checks.check_present(path)
+    checks.check_unopened(path)
     with closing(open_replica(path, device).database) as database:
-        checks.check(database, structure=True)
+        checks.check(database)
 
 
 def _fork_point(store: Space) -> tuple[int, int]:

@@ -234,6 +234,7 @@ class Replica:
         except StorageError as error:
             self.abandon(error)
             raise
+        self.database.witness.note(self.number)
         if self._recent and sum(len(e.delta) for e in self.pending) > _RECENT_ENTRY_BYTES:
             self._recent.clear()  # keeps at most one large commit in memory
         self._recent += self.pending

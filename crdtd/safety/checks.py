@@ -1,9 +1,14 @@
 """Reads a whole store, and raises `Damaged` at the first thing that is not as it was written."""
 
+import math
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from crdtd.store.database import Damaged, Database
+from crdtd.errors import StorageError
+from crdtd.safety import wal
+from crdtd.store import witness
+from crdtd.store.database import FORMAT, Damaged, Database, ReadOnlyDatabase
 from crdtd.store.landmarks import Landmarks
 from crdtd.store.log import Entry, Log
 from crdtd.store.pages import Pages
@@ -22,21 +27,42 @@ def is_present(path: Path) -> bool:
     return path.exists() and path.stat().st_size > 0
 
 
-def check_present(path: Path) -> None:
+def check_unopened(path: Path) -> None:
+    """Find what opening a store would paper over."""
     if not is_present(path):
         raise Damaged("its file is missing or empty")
+    try:
+        broken, committed = wal.is_broken(Path(f"{path}-wal")), witness.read(path)
+        if (broken or committed) and _lacks_commits(path, math.inf if broken else committed):
+            raise Damaged("its write-ahead log has lost commits")
+    except OSError as error:
+        raise StorageError(
+            f"Cannot read {path}: {error.strerror}. Check the disk and the files' owner."
+        ) from error
 
 
-def check(database: Database, *, structure: bool) -> Checked:
-    """Nothing may be trimmed or swept meanwhile. Checking the `structure` holds up all else."""
+def _lacks_commits(path: Path, committed: float) -> bool:
+    """A newer format is not ours to judge, and opening the store refuses it."""
+    # Given an empty index that it may not write, SQLite builds one in memory: the disk may be full.
+    (index := Path(f"{path}-shm")).touch(0o600)
+    try:
+        with closing(ReadOnlyDatabase(path, "readonly_shm=1")) as database:
+            is_ours = database.one("PRAGMA user_version") <= FORMAT
+            return is_ours and Log(database).latest_state() < committed
+    finally:
+        index.unlink(missing_ok=True)
+
+
+def check(database: Database) -> Checked:
+    """Nothing may be trimmed or swept meanwhile."""
     if not database.is_in_place():
         raise database.damaged("its file was deleted, emptied or replaced")
-    database.all("PRAGMA shrink_memory")  # the disk is what counts, not SQLite's cache
-    database.check_tables()
-    Landmarks(database).within({})
-    checked = Checked(_check_pages(database), _check_log(database))
-    if structure and database.one("PRAGMA integrity_check(1)") != "ok":
-        raise database.damaged("SQLite's own structures are corrupt")
+    with database.frozen() as frozen:
+        frozen.check_tables()
+        Landmarks(frozen).within({})
+        checked = Checked(_check_pages(frozen), _check_log(frozen))
+        if frozen.one("PRAGMA integrity_check(1)") != "ok":
+            raise frozen.damaged("SQLite's own structures are corrupt")
     return checked
 
 

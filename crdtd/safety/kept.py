@@ -7,9 +7,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from crdtd.errors import StorageError
+from crdtd.safety import wal
+from crdtd.store import witness
 
 DAMAGED, FORKED = "damaged", "forked"
-_COMPANIONS = "", "-wal"
+_AS_FOUND = "-wal-as-found"
+_COMPANIONS = "-wal", witness.ENDING
 
 
 def new_name(store: Path, reason: str) -> Path:
@@ -41,7 +44,7 @@ def replacing(store: Path, kept: Path) -> Iterator[Path]:
     draft = Path(f"{store}.new")
     with explaining():
         _remove(draft)
-        for ending in _COMPANIONS:
+        for ending in ("", *_COMPANIONS):
             with suppress(FileNotFoundError):
                 os.link(f"{store}{ending}", f"{kept}{ending}")
         kept.touch(0o600)
@@ -56,9 +59,19 @@ def replacing(store: Path, kept: Path) -> Iterator[Path]:
         put_in_place(draft, store)
 
 
+def reseal_wal(wreck: Path) -> None:
+    """Let SQLite see the commits behind a damaged one. The original stays too."""
+    if (log := Path(f"{wreck}-wal")).is_file():
+        original = log.rename(f"{wreck}{_AS_FOUND}")
+        log.touch(0o600)
+        wal.reseal(original, log)
+        _sync(log)
+
+
 def put_in_place(draft: Path, store: Path) -> None:
     _sync(store.parent)
-    Path(f"{store}-wal").unlink(missing_ok=True)
+    for ending in _COMPANIONS:
+        Path(f"{store}{ending}").unlink(missing_ok=True)
     draft.replace(store)
     _sync(store.parent)
 
@@ -74,7 +87,7 @@ def explaining() -> Iterator[None]:
 
 
 def _remove(store: Path) -> None:
-    for ending in _COMPANIONS:
+    for ending in ("", *_COMPANIONS, _AS_FOUND):
         Path(f"{store}{ending}").unlink(missing_ok=True)
 
 

@@ -93,11 +93,13 @@ def _successor(
 def after_damage(store: Path, device: str) -> Path:
     """Return where the damaged file is kept. What cannot be taken yet is left to `salvage`."""
     name = kept.new_name(store, kept.DAMAGED)
-    with kept.replacing(store, name) as draft, closing(Wreck(name)) as wreck:
-        snapshot = next((s for s in wreck.snapshots if wreck.is_whole(s.root)), None)
-        entries = wreck.entries(snapshot.since if snapshot else 0)
-        with _successor(draft, device, (wreck.pages, snapshot), entries, wreck.clients()):
-            return name
+    with kept.replacing(store, name) as draft:
+        kept.reseal_wal(name)
+        with closing(Wreck(name)) as wreck:
+            snapshot = next((s for s in wreck.snapshots if wreck.is_whole(s.root)), None)
+            entries = wreck.entries(snapshot.since if snapshot else 0)
+            with _successor(draft, device, (wreck.pages, snapshot), entries, wreck.clients()):
+                return name
 
 
 def after_fork(store: Path, device: str, author: int, shared: int) -> Rewritten:

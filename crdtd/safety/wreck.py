@@ -1,6 +1,5 @@
 """Reads whatever is still readable in a damaged store, and changes nothing in it."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
@@ -10,7 +9,8 @@ from typing import Any
 
 from crdtd.errors import StorageError
 from crdtd.lattice.encoding import Malformed
-from crdtd.store.database import Damaged, Database
+from crdtd.store import witness
+from crdtd.store.database import Damaged, ReadOnlyDatabase
 from crdtd.store.log import Entry, Log, Snapshot
 from crdtd.store.page import unseal
 from crdtd.store.pages import Pages
@@ -19,14 +19,11 @@ _MAX_GAP = 20_000
 """After this many absent or unreadable rows in a row, a table is taken to have ended."""
 
 
-class _ReadOnly(Database):
+class _ReadOnly(ReadOnlyDatabase):
     """Every failure is damage here."""
 
     def _connect(self, path: Path | None) -> None:
-        assert path
-        with self._translating():
-            uri = f"{path.absolute().as_uri()}?mode=ro"
-            self._connection = sqlite3.connect(uri, uri=True, check_same_thread=False)
+        super()._connect(path)
         with suppress(Damaged):
             self.all("PRAGMA writable_schema = ON")  # puts up with a cut file or a bad schema
 
@@ -97,7 +94,8 @@ class Wreck:
             expected += 1
             if entry.number != expected or (not entry.delta and entry.number > number):
                 return True
-        return expected + 1 in self._unreadable or not (latest or expected)
+        cut_short = max(expected, number) < witness.read(self._path)
+        return cut_short or expected + 1 in self._unreadable or not (latest or expected)
 
     @cached_property
     def snapshots(self) -> list[Snapshot]:

@@ -15,7 +15,7 @@ from crdtd.lattice.cells import Overrun
 from crdtd.replica.replica import Commit, Replica
 from crdtd.space.signal import Signal
 from crdtd.store import worker
-from crdtd.store.database import Damaged
+from crdtd.store.database import Damaged, DiskFull
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -47,6 +47,11 @@ class Engine:
         if self.trouble and not isinstance(self.trouble, Damaged):
             log.info("The store works again.")
             self.trouble = None
+
+    def notice_room(self) -> None:
+        """With nothing left to write, no commit would show that a full disk has room again."""
+        if isinstance(self.trouble, DiskFull) and self.replica.database.has_room():
+            self.recovered()
 
     def flush(self) -> None:
         """Commit what is pending, so that the state may be shown. Its writers learn of failure."""

@@ -144,6 +144,7 @@ class Space(Observer):
 
     async def summary(self) -> Summary:
         docs, conflicts, root = 0, dict[str, int](), b""
+        self.engine.notice_room()
         try:
             docs, conflicts = await self.counter.counts()
             root = await self.upkeep.checkpoint() or EMPTY_ROOT_HASH

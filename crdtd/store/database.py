@@ -1,18 +1,22 @@
 """The SQLite file. All threads share one connection, and a transaction is on disk when it ends."""
 
 import os
+import shutil
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from crdtd.errors import StorageError
+from crdtd.store.witness import Witness
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"crdt")
 _SIGNS_OF_DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CONSTRAINT
+_CHECKPOINT_PAGES = 128
+_ROOM_BYTES = 1 << 20
 
 # Pages have hashes and the log has checksums. Each row of these small tables holds itself twice.
 _COPIED = {
@@ -74,6 +78,10 @@ class Damaged(StorageError):
         return Damaged, (self.what,)
 
 
+class DiskFull(StorageError):
+    """The disk had no room for a write."""
+
+
 class TooNew(StorageError):
     """A later release wrote the store."""
 
@@ -88,6 +96,7 @@ class Database:
         """Called once, in whichever thread finds it."""
         self._lock = threading.RLock()
         self._inodes: dict[bytes, int] = {}
+        self.witness = Witness(path)
         self._connect(path)
 
     def _connect(self, path: Path | None) -> None:
@@ -120,10 +129,13 @@ class Database:
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
         )
         # A short log is soon overwritten in place, which syncs faster than a file that grows.
-        self._connection.execute("PRAGMA wal_autocheckpoint = 128")
+        self._connection.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}")
         if version == 0:
             self._connection.executescript(_SCHEMA)
         self.check_tables()
+        with suppress(sqlite3.OperationalError):  # on a full disk
+            # What a crash tore would stay beyond the log's end, and could pass for damage later.
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         if file := self.one("SELECT CAST(file AS BLOB) FROM pragma_database_list"):
             self._inodes = {name: os.stat(name).st_ino for name in (file, file + b"-wal")}
 
@@ -157,6 +169,34 @@ class Database:
                 return False
         return True
 
+    def has_room(self) -> bool:
+        with suppress(OSError):
+            return bool(self.path and shutil.disk_usage(self.path).free >= _ROOM_BYTES)
+        return False
+
+    @contextmanager
+    def frozen(self) -> Iterator["Database"]:
+        """Yield the store as it is now, to read while others go on. Do not `shrink` meanwhile.
+
+        Writes stay in the write-ahead log for so long, and the file itself is read.
+        """
+        self.all("PRAGMA wal_autocheckpoint = 0")
+        try:
+            try:
+                self.all("PRAGMA wal_checkpoint")
+            except DiskFull:
+                self.all("PRAGMA shrink_memory")  # the disk is what counts, not SQLite's cache
+                view = None
+            else:
+                view = ReadOnlyDatabase(self.path, "immutable=1")
+            with closing(view) if view else nullcontext(self) as database:
+                yield database
+        except Damaged as damage:
+            raise self.damaged(damage.what) from damage
+        finally:
+            with suppress(StorageError):  # news of damage may have closed it
+                self.all(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}")
+
     def copy_to(self, path: Path) -> None:
         """Copy what this connection can still read, even if its file is gone."""
         with self._lock, self._translating(), closing(sqlite3.connect(path)) as copy:
@@ -165,6 +205,8 @@ class Database:
     def close(self) -> None:
         with self._lock:
             self._connection.close()
+            was_open = bool(self._inodes)
+            self.witness.close(checkpointed=was_open and not os.path.exists(f"{self.path}-wal"))
 
     def all(self, sql: str, *parameters: object) -> list[Any]:
         try:
@@ -230,10 +272,24 @@ class Database:
         if code == sqlite3.SQLITE_READONLY and self.path and os.access(self.path, os.W_OK):
             return self.damaged("its header forbids writing")
         if code == sqlite3.SQLITE_FULL:
-            return StorageError(
+            return DiskFull(
                 f"The disk that holds {self.path} is full, so nothing was written. "
                 "Free some space; crdtd then carries on by itself."
             )
         return StorageError(
             f"Cannot use {self.path}: {error}. Check the disk's free space and the file's owner."
         )
+
+
+class ReadOnlyDatabase(Database):
+    """Changes nothing, not even by a checkpoint. `options` are those of SQLite's URIs."""
+
+    def __init__(self, path: Path | None, options: str = "") -> None:
+        self._options = options
+        super().__init__(path)
+
+    def _connect(self, path: Path | None) -> None:
+        assert path
+        with self._translating():
+            uri = f"{path.absolute().as_uri()}?mode=ro&{self._options}"
+            self._connection = sqlite3.connect(uri, uri=True, check_same_thread=False)

@@ -123,6 +123,11 @@ class Log:
     def last_number(self) -> int:
         return self._database.one("SELECT max(number) FROM log") or 0
 
+    def latest_state(self) -> int:
+        """Return the number of the last commit, also if its entry was trimmed."""
+        folded = self._database.one("SELECT max(number) FROM snapshots") or 0
+        return max(folded, self.last_number())
+
     def entry_after(self, replica: int, counter: int) -> Entry | None:
         """Return a replica's first delta that goes beyond a counter."""
         sql = "SELECT * FROM log WHERE replica = ? AND last > ? ORDER BY last LIMIT 1"

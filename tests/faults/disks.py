@@ -14,6 +14,8 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
+
 from crdtd.errors import StorageError
 from crdtd.testing import Cluster
 from crdtd.testing.daemon import eventually
@@ -72,6 +74,13 @@ def full_disk(cluster, folder):
     assert ledger.check(b) == ledger.acknowledged and everything(a)["count"] == {"n": 3}
     assert not alarms(a) and not wrecks_of(a) and "Traceback" not in a.log
     assert a.log.count("is full") < 20
+    a.call("status")  # folds the log, so that no upkeep is left to find the room
+    fill(disk)
+    with pytest.raises(StorageError, match="is full"):
+        a.call("put", doc="refused", value=os.urandom(1 << 20).hex())
+    assert "is full" in alarms(a)
+    (disk / "ballast").unlink()
+    assert not alarms(a)
     final = a.call("get", doc="ledger")["value"]
     eventually(lambda: watcher.pump() or watch.value == final, "the watcher")
 

@@ -1,9 +1,15 @@
 import random
 import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from crdtd.errors import StorageError
+from crdtd.store.database import Database
+from crdtd.store.pages import Pages
 from crdtd.testing.daemon import eventually
 from tests.faults.stores import (
     alarms,
@@ -249,3 +255,19 @@ def test_expiry_and_sweeping_never_look_like_damage(cluster):
     )
     churn()
     assert not wrecks_of(daemon)
+
+
+def test_a_check_reads_one_moment_and_keeps_nobody_waiting(tmp_path):
+    with closing(Database(tmp_path / "store")) as database, ThreadPoolExecutor(1) as other:
+        pages = Pages(database)
+        pages.store([(b"before", b"")])
+        with database.frozen() as frozen, frozen._lock:  # as during one long statement
+            more = [(b"%d" % n, bytes(4000)) for n in range(500)]  # enough for a checkpoint
+            other.submit(pages.store, more).result(timeout=30)
+            assert Pages(frozen).hashes() == {b"before"}
+            assert frozen.one("PRAGMA integrity_check") == "ok"
+        assert len(pages.hashes()) == 501
+        probe = f"import sqlite3; sqlite3.connect({str(database.path)!r}, 0).execute('VACUUM')"
+        assert (
+            b"locked" in subprocess.run([sys.executable, "-c", probe], capture_output=True).stderr
+        )
