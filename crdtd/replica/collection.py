@@ -20,6 +20,8 @@ CLIENT = "collection"
 """Who the log says made collection's writes. No client's id has this form."""
 _COLLECTED = "collected"
 _BATCHES_PER_WINDOW = 16
+_MAX_BATCHES = 64
+_MAX_NAMES = 5000
 
 
 @dataclass
@@ -27,9 +29,11 @@ class Batch:
     """The documents that changed up to a snapshot, which are due once all of that is stable."""
 
     opened: float
+    after: int
     number: int
     vector: Vector
-    docs: set[str]
+    docs: set[str] | None
+    """None if there are too many to remember. They are looked up again once they are due."""
 
 
 class Collection:
@@ -44,19 +48,24 @@ class Collection:
         replica, snapshot = self._replica, self._replica.snapshot
         if snapshot.number <= self._noted or snapshot.since < snapshot.number:
             return
-        context = snapshot.context()
-        try:
-            docs = past.documents_changed(replica, self._noted, snapshot.number)
-        except StaleBase:
-            whole = State(snapshot.number, context, Tree(replica.pages, snapshot.root), {})
-            docs = {doc for doc, _ in whole.roots()}
-        batch = Batch(replica.now(), snapshot.number, context.vector, docs)
-        if self._batches and 0 <= batch.opened - self._batches[-1].opened < self._batch_seconds:
-            last = self._batches.pop()
-            last.docs |= docs
-            batch.opened, batch.docs = last.opened, last.docs
-        self._batches.append(batch)
+        docs = self._changed(self._noted, snapshot.number)
+        batch = Batch(replica.now(), self._noted, snapshot.number, snapshot.context().vector, docs)
+        batches = self._batches
+        is_recent = batches and 0 <= batch.opened - batches[-1].opened < self._batch_seconds
+        if is_recent or len(batches) == _MAX_BATCHES:
+            last = batches.pop()
+            batch.opened, batch.after, batch.docs = last.opened, last.after, _names([last, batch])
+        if sum(len(each.docs or ()) for each in (*batches, batch)) > _MAX_NAMES:
+            batch.docs = None
+        batches.append(batch)
         self._noted = snapshot.number
+
+    def _changed(self, after: int, through: int) -> set[str] | None:
+        """Return None if the log no longer tells."""
+        try:
+            return past.documents_changed(self._replica, after, through)
+        except StaleBase:
+            return None
 
     def oldest_base(self) -> Vector:
         """Return what every write that this device still accepts has seen."""
@@ -73,7 +82,9 @@ class Collection:
         replica = self._replica
         snapshot = replica.snapshot_at(batches[-1].number)
         earlier = Tree(replica.pages, snapshot.root)
-        for doc in sorted({doc for batch in batches for doc in batch.docs}):
+        if (docs := _names(batches)) is None:
+            docs = self._changed(batches[0].after, batches[-1].number)
+        for doc in (doc for doc, _ in state.roots()) if docs is None else sorted(docs):
             if found := garbage.find(state.cells(doc), stable, Cells(doc, earlier, {})):
                 yield doc, found
 
@@ -92,3 +103,8 @@ class Collection:
             self._replica.log.set_progress(_COLLECTED, number)
         while self._batches and self._batches[0].number <= number:
             self._batches.popleft()
+
+
+def _names(batches: list[Batch]) -> set[str] | None:
+    known = [batch.docs for batch in batches if batch.docs is not None]
+    return set().union(*known) if len(known) == len(batches) else None

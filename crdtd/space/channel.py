@@ -8,6 +8,7 @@ import trio
 from crdtd.errors import StorageError
 from crdtd.space.engine import Engine
 from crdtd.space.standings import Standings
+from crdtd.space.upkeep import Upkeep
 from crdtd.space.watchers import Watchers
 from crdtd.sync import PeerError
 from crdtd.sync.gossip import Gossip
@@ -19,6 +20,7 @@ class Exchange(Protocol):
     gossip: Gossip
     engine: Engine
     standings: Standings
+    upkeep: Upkeep
     watchers: Watchers
     channels: dict[Session, "Channel"]
 
@@ -41,10 +43,12 @@ class Channel:
         start = size = 0
         for index, message in enumerate(messages):
             if size >= SLICE_BYTES:
+                await self._space.upkeep.make_room()
                 self._handle(messages[start:index])
                 start, size = index, 0
                 await trio.lowlevel.checkpoint()
             size += len(message)
+        await self._space.upkeep.make_room()
         self._handle(messages[start:])
 
     def _handle(self, messages: list[bytes]) -> None:

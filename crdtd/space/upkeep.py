@@ -23,6 +23,7 @@ _RETRY_SECONDS = 5.0
 _LONGEST_SLEEP = 3600.0  # the wall clock may jump, or the machine sleep
 _MAX_UNFOLDED_ENTRIES = 4000
 _MAX_UNFOLDED_BYTES = 8 << 20
+_MAX_BACKLOG = 1.25
 _PAGES_PER_SLICE = 200
 
 
@@ -46,10 +47,21 @@ class Upkeep:
         """Run at the end of each round."""
 
     @property
-    def _overdue(self) -> bool:
+    def _backlog(self) -> float:
+        """How much has gathered in memory. At 1, a checkpoint is due."""
         replica = self._replica
         entries = replica.number - replica.snapshot.since
-        return entries >= _MAX_UNFOLDED_ENTRIES or replica.unfolded_bytes >= _MAX_UNFOLDED_BYTES
+        return max(entries / _MAX_UNFOLDED_ENTRIES, replica.unfolded_bytes / _MAX_UNFOLDED_BYTES)
+
+    @property
+    def _overdue(self) -> bool:
+        return self._backlog >= 1
+
+    async def make_room(self) -> None:
+        """Hold back a peer that sends faster than checkpoints fold."""
+        if self._backlog >= _MAX_BACKLOG:
+            async with self._engine.rewriting:
+                pass
 
     def nudge(self) -> None:
         """Say that there may be work: soon if much has gathered, else once things are quiet."""
@@ -136,8 +148,9 @@ class Upkeep:
             try:
                 tree = await trio.to_thread.run_sync(frozen.fold)
                 try:
-                    await trio.to_thread.run_sync(replica.pages.save)
+                    changed = await trio.to_thread.run_sync(_save, tree, frozen.tree)
                     replica.checkpoint(frozen, tree)
+                    replica.pages.uncache(changed)  # or they would fill the cache, unread
                     self._engine.recovered()
                 except StorageError as error:
                     self._engine.report(error)
@@ -166,3 +179,9 @@ class Upkeep:
             ours.context.include(context.heads.values())
             replica.jump(ours.number, tree, ours.context)
             self._unswept = True
+
+
+def _save(tree: Tree, older: Tree) -> list[bytes]:
+    """Return the pages that only one of the trees has."""
+    tree.pages.save()
+    return older.differing_pages(tree)

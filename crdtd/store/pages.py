@@ -45,6 +45,12 @@ class Pages:
                 self._cached_bytes -= self._cache.popitem(last=False)[1].size
         return page
 
+    def uncache(self, digests: Iterable[bytes]) -> None:
+        with self._lock:
+            for digest in digests:
+                if page := self._cache.pop(digest, None):
+                    self._cached_bytes -= page.size
+
     def read(self, digest: bytes) -> Page:
         """Read and check a page, past the cache."""
         try:

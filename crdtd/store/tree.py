@@ -122,13 +122,21 @@ class Tree:
 
     def differing_leaves(self, other: "Tree", prefix: str = "") -> tuple[list[bytes], list[bytes]]:
         """Return the leaves, in order, that only this tree and only the other hold."""
+        *_, (ours, theirs) = self._differing_levels(other, prefix)
+        return ours, theirs
+
+    def differing_pages(self, other: "Tree") -> list[bytes]:
+        return [*chain.from_iterable(a + b for a, b in self._differing_levels(other, ""))]
+
+    def _differing_levels(self, other: "Tree", prefix: str) -> Iterator[list[list[bytes]]]:
         sides = [[tree.root] if tree.root else [] for tree in (self, other)]
         levels = [self.height, other.height]
         while True:
             shared = set(sides[0]) & set(sides[1])
             sides = [[digest for digest in side if digest not in shared] for side in sides]
+            yield [*sides]
             if (top := max(levels)) <= 0:
-                return sides[0], sides[1]
+                return
             for side, tree in enumerate((self, other)):
                 if levels[side] == top:
                     levels[side] -= 1

@@ -154,11 +154,19 @@ REQUESTS = [
 ]
 
 
-@pytest.mark.parametrize("count", [2000, pytest.param(200_000, marks=soak)])
-def test_every_mangled_line_gets_one_proper_answer(daemon, count):
+# Each batch has a fresh daemon. Its puts replace thousands of containers, which stay for a base
+# window, and every `list` and `conflicts` that opens the document anew has to pass them all.
+LONG_FUZZ = [
+    pytest.param(range(first, first + 20_000), id=f"from-{first}", marks=soak)
+    for first in range(0, 200_000, 20_000)
+]
+
+
+@pytest.mark.parametrize("seeds", [pytest.param(range(2000), id="short"), *LONG_FUZZ])
+def test_every_mangled_line_gets_one_proper_answer(daemon, seeds):
     assert {method for method, _ in REQUESTS} <= METHODS.keys()
     with raw(daemon) as stream:
-        for seed in range(count):
+        for seed in seeds:
             rng = random.Random(seed)
             method, params = rng.choice(REQUESTS)
             if oddly := rng.random() < 0.6:
@@ -202,7 +210,7 @@ def test_the_largest_values(cluster, pair, shape):
 
 
 @soak
-def test_a_hundred_thousand_documents(cluster, pair):
+def test_memory_levels_off_while_a_hundred_thousand_documents_arrive(cluster, pair):
     a, b = pair
     writer, memory = a.client(), []
     for number in range(100_000):
@@ -219,7 +227,7 @@ def test_a_hundred_thousand_documents(cluster, pair):
     assert eventually(b.socket.exists) and b.client().get("doc99999")["n"] == 99_999
     print(f"receiver: {memory} MB; first read {time.monotonic() - started:.1f} s after launch")
     assert b.call("status")["spaces"][0]["docs"] == 100_000
-    assert memory[-1] - memory[1] < 40
+    assert max(memory) - memory[0] < 10
 
 
 @soak

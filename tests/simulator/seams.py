@@ -25,6 +25,8 @@ KNOBS = {
     "store.log._ROWS_PER_READ": [2],
     "replica.replica._RECENT_ENTRIES": [1, 4],
     "replica.writing._MAX_DELTA_WRITES": [0, 8],
+    "replica.collection._MAX_NAMES": [0, 1],
+    "replica.collection._MAX_BATCHES": [2],
     "replica.views._KEPT_VIEWS": [1],
     "space.writer.LOOP_BUDGET": [10, 30, 100],
     "space.engine.LOOP_BUDGET": [30, 100],
