@@ -11,12 +11,11 @@ from crdtd.document.reading import Typed, plain
 from crdtd.document.transaction import Transaction
 from crdtd.errors import Invalid, TooLarge, WrongType
 from crdtd.lattice import objects, runs, slots
-from crdtd.lattice.facts import Cell
+from crdtd.lattice.facts import MAX_INTEGER_BITS, Cell
 from crdtd.lattice.objects import ASSIGNED, LINK, LIST, MAP, NAMED, SEEDED, TEXT, Payload
 from crdtd.lattice.positions import position_key
 from crdtd.lattice.slots import Place, section
 from crdtd.lattice.types import lww, members
-from crdtd.lattice.validation import MAX_INTEGER_BITS
 
 TYPE_CHOICES = ", ".join([*objects.TYPES_BY_NAME, "lww", "bytes"])
 STRUCTURED = (dict, list, Typed)

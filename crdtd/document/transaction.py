@@ -3,10 +3,11 @@
 from typing import Any
 
 from crdtd.document.document import Document
-from crdtd.lattice import objects, positions, runs, slots
+from crdtd.errors import TooLarge
+from crdtd.lattice import objects, positions, runs, slots, validation
 from crdtd.lattice.cells import Cells
 from crdtd.lattice.delta import Edits
-from crdtd.lattice.facts import Cell, Edit, edit_between
+from crdtd.lattice.facts import Cell, Edit, edit_between, successor
 from crdtd.lattice.objects import CLEARED, LIST, Payload, linked, moved_item
 from crdtd.lattice.positions import block_key, position_key
 from crdtd.lattice.slots import ENTRY, GRAVES, MARKS, MOVES, ROOT, Place, section
@@ -171,7 +172,7 @@ class Transaction:
 
     def next_generation(self, stored_place: Place) -> None:
         obj, key = stored_place
-        self.state(section(slots.GENERATION, obj), key, self.generation(stored_place) + 1)
+        self.state(section(slots.GENERATION, obj), key, successor(self.generation(stored_place)))
 
     def bury(self, obj: str) -> None:
         self.document.outline.activate()
@@ -275,7 +276,10 @@ class Transaction:
         while self._is_outdated(name, key):
             # Another client added here through this same replica, and the view must not learn it.
             key += "+"
-        self.write(name, key, counter.increment(self.cells.get(name, key), self.dot, by))
+        cell = counter.increment(self.cells.get(name, key), self.dot, by)
+        if not validation.is_tally(cell[0][2]):
+            raise TooLarge("This counter has too many digits to change. Replace it with a new one.")
+        self.write(name, key, cell)
         self.mark(obj)
 
     def _is_outdated(self, name: str, key: str) -> bool:

@@ -10,7 +10,7 @@ from msgspec import Meta
 from crdtd.lattice import encoding, validation
 from crdtd.lattice.context import Context, Head
 from crdtd.lattice.encoding import Malformed
-from crdtd.lattice.facts import Counter, Edit, ReplicaId, Vector
+from crdtd.lattice.facts import MAX_COUNTER, Counter, Edit, ReplicaId, Vector
 
 Edits = Mapping[str, Mapping[str, Edit]]
 """By section, then key."""
@@ -101,4 +101,5 @@ _SHAPE = tuple[Header, tuple[tuple[str, tuple[str, ...], tuple[Any, ...]], ...]]
 def next_head(context: Context, header: Header, encoded: bytes) -> Head:
     before = context.heads.get(header.replica) or Head(header.replica, 0, 0, 0, header.device)
     digest = zlib.crc32(encoded, before.digest)
-    return Head(header.replica, header.last, before.changes + header.changes, digest, before.device)
+    changes = min(before.changes + header.changes, MAX_COUNTER)  # either may be forged
+    return Head(header.replica, header.last, changes, digest, before.device)

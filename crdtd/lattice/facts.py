@@ -9,7 +9,11 @@ from crdtd.lattice import runs
 from crdtd.lattice.positions import COUNTER_BITS
 from crdtd.lattice.slots import RUN_TABLES
 
-Counter = Annotated[int, Meta(ge=0, lt=1 << COUNTER_BITS - 1)]
+MAX_COUNTER = (1 << COUNTER_BITS - 1) - 1
+MAX_INTEGER_BITS = 14_000  # Python refuses to print integers of more than 4,300 digits
+_MAX_INTEGER = (1 << MAX_INTEGER_BITS) - 1
+
+Counter = Annotated[int, Meta(ge=0, le=MAX_COUNTER)]
 ReplicaId = Annotated[int, Meta(gt=0, le=(1 << 63) - 1)]
 Dot = tuple[int, int]
 """`(counter, replica)`. Counters are logical time, so dots sort by who wins."""
@@ -39,6 +43,11 @@ def join(section: str, ours: Cell, we_saw: Vector, theirs: Cell, they_saw: Vecto
     kept = [fact for fact in ours if fact[:2] in shared or fact[0] > they_saw.get(fact[1], 0)]
     kept += [fact for fact in theirs if fact[0] > we_saw.get(fact[1], 0)]
     return runs.encode(kept) if encoded else tuple(sorted(kept, key=dot_of))
+
+
+def successor(number: int) -> int:
+    """Count on from a stamp or a generation. After a forged one, it must still be valid."""
+    return min(number + 1, _MAX_INTEGER)
 
 
 def dot_of(fact: Fact) -> Dot:

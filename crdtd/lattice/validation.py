@@ -9,11 +9,13 @@ from msgspec import Meta
 
 from crdtd.lattice import objects, runs, slots
 from crdtd.lattice.encoding import Malformed, check
-from crdtd.lattice.facts import Cell, Counter, ReplicaId
+from crdtd.lattice.facts import MAX_INTEGER_BITS, Cell, Counter, ReplicaId
 from crdtd.lattice.types import members
 
 MAX_NAME_BYTES = 1024
-MAX_INTEGER_BITS = 14_000  # Python refuses to print integers of more than 4,300 digits
+_ALWAYS_PLAUSIBLE = 1 << 44
+_COUNTERS_PER_SECOND = 1 << 14
+_LAST_SECOND = 1 << 32
 
 _HEX = "(?:0|[1-9a-f][0-9a-f]{0,27})"
 _STEM = "[ans][A-Za-z0-9_-]{1,64}"
@@ -28,7 +30,7 @@ def _is_integer(value: Any) -> bool:
     return type(value) is int and value.bit_length() <= MAX_INTEGER_BITS
 
 
-def _is_tally(value: Any) -> bool:
+def is_tally(value: Any) -> bool:
     return type(value) is int and value.bit_length() <= MAX_INTEGER_BITS + 64
 
 
@@ -98,7 +100,7 @@ _OUTLINE_RULES: dict[str, _Rule] = {
 _RULES: dict[str, _Rule] = {
     **{slots.ENTRY + kind: (None, _is_entry) for kind in objects.MAPS},
     **{slots.GENERATION + kind: (None, _is_integer) for kind in objects.MAPS},
-    **{slots.TALLY + kind: (None, _is_tally) for kind in objects.COUNTERS},
+    **{slots.TALLY + kind: (None, is_tally) for kind in objects.COUNTERS},
     **{slots.INITIAL + kind: (None, _is_integer) for kind in objects.COUNTERS},
     **{slots.MEMBER + kind: (members.is_key, _is_membership) for kind in members.SET_TYPES},
     **{slots.HIDDEN + kind: (_is_hex, _is_mask) for kind in objects.SEQUENCES},
@@ -117,6 +119,16 @@ _Length = Annotated[int, Meta(ge=1, le=runs.BLOCK)]
 _RUNS = tuple[tuple[Counter, ReplicaId, Annotated[int, Meta(ge=0)], _Length, Any], ...]
 _PLAIN_EDITS = tuple[tuple[_DOTS, _FACTS], ...]
 _RUN_EDITS = tuple[tuple[tuple[tuple[Counter, ReplicaId, _Length], ...], _RUNS], ...]
+
+
+def check_counter(counter: int, now: float) -> None:
+    """Refuse a counter that no real history reaches, since all later ones must be higher.
+
+    The ceiling rises with the wall clock. A forger could go just up to a fixed one, and every
+    honest write after that would be refused for good.
+    """
+    if counter > _ALWAYS_PLAUSIBLE + _COUNTERS_PER_SECOND * min(max(now, 0), _LAST_SECOND):
+        raise Malformed("a counter is higher than any real history reaches")
 
 
 def check_document_name(doc: str) -> None:

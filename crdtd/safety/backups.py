@@ -6,6 +6,7 @@ which a repair asks for them. So a backup is checked by the code that checks a p
 
 import os
 import re
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from typing import IO, Annotated, NamedTuple
 from msgspec import Meta
 
 from crdtd.errors import Invalid
-from crdtd.lattice import encoding
+from crdtd.lattice import encoding, validation
 from crdtd.lattice.encoding import Malformed
 from crdtd.replica.state import State
 from crdtd.store import landmarks
@@ -141,6 +142,7 @@ def _read_records(file: IO[bytes], start: int, end: int) -> Iterator[bytes]:
 def _read_space(start: _Start, records: Iterator[bytes]) -> Saved:
     pages = Pages(Database(None))
     fetch = Fetch(pages, Tree(pages, EMPTY), Offer(start.root, start.root_page, start.context))
+    validation.check_counter(fetch.context.clock, time.time())
     while fetch.outstanding:
         if (record := next(records, None)) is None:
             raise Malformed("some pages are missing")

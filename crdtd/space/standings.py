@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from crdtd.errors import StorageError
 from crdtd.lattice.context import Context
+from crdtd.lattice.facts import MAX_COUNTER
 from crdtd.replica.replica import Replica
 from crdtd.sync.gossip import Gossip
 
@@ -14,7 +15,7 @@ class Standings:
         self._gossip = gossip
 
     def _total(self) -> int:
-        return self._replica.context.changes_ahead_of(Context())
+        return min(self._replica.context.changes_ahead_of(Context()), MAX_COUNTER)
 
     def behind(self, peer: str) -> int:
         if theirs := self._gossip.last_known.get(peer):
@@ -28,5 +29,5 @@ class Standings:
         log, total = self._replica.log, self._total()
         with suppress(StorageError), self._replica.database.transaction():
             for peer in self._gossip.last_known:
-                if (held := total - self.behind(peer)) != log.progress(f"peer {peer}"):
+                if (held := max(0, total - self.behind(peer))) != log.progress(f"peer {peer}"):
                     log.set_progress(f"peer {peer}", held)

@@ -9,6 +9,7 @@ from crdtd.lattice.context import Context, Head
 from crdtd.lattice.delta import Delta, next_head
 from crdtd.lattice.encoding import Malformed
 from crdtd.lattice.facts import covers
+from crdtd.lattice.validation import check_counter
 from crdtd.replica.replica import Replica
 from crdtd.replica.trail import Step, adopt, fork_in_snapshot, trail
 from crdtd.store import landmarks
@@ -171,6 +172,7 @@ class Session:
 
     def _learn(self, heads: list[Head]) -> None:
         for head in heads:
+            check_counter(head.counter, self._replica.now())
             if self._replica.context.forked_from(head) or self._replica.is_outrun_by(head):
                 raise Forked(head.replica)
             if head.counter:
@@ -180,6 +182,7 @@ class Session:
     def _take(self, deltas: list[Delta]) -> None:
         for delta in deltas:
             header = delta.header
+            check_counter(header.last, self._replica.now())
             if header.previous == self.theirs.vector.get(header.replica, 0):
                 self._learn([next_head(self.theirs, header, delta.encoded)])
             self.inbox.add(delta)

@@ -15,7 +15,7 @@ from tests.simulator.world import World
 
 _PREVIOUS_DIGEST = (0, 2)
 _CHILDREN = 5
-_ROGUE = "rogue"
+ROGUE = "rogue"
 
 
 def fuzz(attack, seed, verbose=False):
@@ -28,7 +28,7 @@ def fuzz(attack, seed, verbose=False):
 
 
 async def _story(world, attack):
-    world.roles[_ROGUE] = "writer"
+    world.roles[ROGUE] = "writer"
     devices = [world.add_device("writer") for _ in range(4)]
     for device in devices:
         world.spread_roster(device)
@@ -93,7 +93,7 @@ class Rogue:
 
     async def connect(self, heads=()):
         self.hang_up()
-        self.channel = self.space.attach(_ROGUE, lambda: None)
+        self.channel = self.space.attach(ROGUE, lambda: None)
         await self.channel.receive([messages.encode(messages.Progress(list(map(tuple, heads))))])
 
     def hang_up(self):
@@ -158,7 +158,7 @@ async def _spoil_pages(rogue):
     # A context that is too small lets the same dots arrive again, in the deltas below.
     context = snapshot.context() if rogue.rng.random() < 0.8 else Context()
     for attempt in range(1, 15) if snapshot.root else ():
-        context.advance(Head(1, attempt, attempt, 0, _ROGUE))  # so that each offer is news
+        context.advance(Head(1, attempt, attempt, 0, ROGUE))  # so that each offer is news
         await rogue.connect(context.heads.values())
         root, packed = _forge_tree(rogue, snapshot.root, pages), encoding.compress(context.encode())
         await _serve(rogue, messages.Offer(root, pages[root], packed), pages)
@@ -195,7 +195,7 @@ def _every_message(rogue):
         messages.Ask(1),
         messages.Answer(1),
         messages.Neighbours(["d1"]),
-        *(messages.Notice(_ROGUE, notice.topic, [], notice.body) for notice in honest),
+        *(messages.Notice(ROGUE, notice.topic, [], notice.body) for notice in honest),
     ]
 
 

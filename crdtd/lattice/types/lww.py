@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from crdtd.lattice.facts import Cell, Fact
+from crdtd.lattice.facts import Cell, Fact, successor
 from crdtd.lattice.objects import STAMPED, Payload, unwrapped
 
 
@@ -11,7 +11,7 @@ def next_stamp(now: int, seen: Iterable[int]) -> int:
 
     Only the slot's own stamps count, so one wrong clock cannot drag every other value along.
     """
-    return max(now, max(seen, default=0) + 1)
+    return max(now, successor(max(seen, default=0)))
 
 
 def is_stamped(payload: Payload) -> bool:
