@@ -10,6 +10,7 @@ from crdtd.api.connection import Connection, label
 from crdtd.api.registry import Params, method
 from crdtd.api.writes import Written
 from crdtd.document import reading
+from crdtd.document.requests import Seq
 from crdtd.errors import Invalid
 from crdtd.node.memberships import DEFAULT_SPACE
 from crdtd.replica import history
@@ -82,13 +83,15 @@ class RevertParams(Params):
     doc: str
     version: str
     since: str | None = None
+    seq: Seq | None = None
 
 
 @method("revert")
 async def revert(connection: Connection, params: RevertParams) -> Written:
     """Undo the transaction that led to a version (or all after `since`), keeping later edits."""
     space, doc = connection.target(params.doc)
-    return Written(await taking_back.revert(space, doc, params.version, params.since))
+    version, since, client = params.version, params.since, connection.client
+    return Written(await taking_back.revert(space, doc, version, since, client, params.seq))
 
 
 class RestoreParams(Params):

@@ -20,7 +20,7 @@ from crdtd.client.results import Change, Offsets, Presence
 from crdtd.client.watch import Watch
 from crdtd.errors import CrdtdError, Invalid
 
-NUMBERED = frozenset({"apply", "put", "delete"})
+NUMBERED = frozenset({"apply", "put", "delete", "revert"})
 READS = frozenset(
     {"get", "list", "conflicts", "anchor", "locate", "history", "status", "wait", "rpc.discover"}
 )

@@ -1,6 +1,6 @@
 """Takes back one change to a document as a new edit, leaving later edits as they are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from crdtd.document import building, moving, reading
@@ -10,6 +10,7 @@ from crdtd.document.paths import Locator
 from crdtd.document.substitutes import Substitutes
 from crdtd.document.transaction import Transaction
 from crdtd.lattice import objects
+from crdtd.lattice.cells import Cells
 from crdtd.lattice.facts import Fact
 from crdtd.lattice.objects import ITEM, LINK, LIST, MAPS, SEQUENCES, TEXT, Payload, linked
 from crdtd.lattice.outline import place_of
@@ -28,7 +29,15 @@ def _content(document: Document, payload: Payload) -> str:
 
 
 class Reversal:
-    def __init__(self, transaction: Transaction, change: Difference, known: Substitutes) -> None:
+    def __init__(
+        self,
+        transaction: Transaction,
+        change: Difference,
+        known: Substitutes,
+        spared: Sequence[tuple[Cells, Cells]] = (),
+    ) -> None:
+        """`spared` are the ends of parts of the change whose increments were taken back before."""
+        self._spared = [(Document(old), Document(new)) for old, new in spared]
         self._transaction = transaction
         self._change = change
         self._old, self._new, self._live = change.old, change.new, transaction.document
@@ -185,7 +194,10 @@ class Reversal:
         self._substitutes.replace_ranges(obj, ranges, made, first)
 
     def _undo_count(self, obj: str, target: str) -> None:
-        if by := reading.read(self._old, (LINK, obj)) - reading.read(self._new, (LINK, obj)):
+        def rise(old: Document, new: Document) -> Any:
+            return reading.read(new, (LINK, obj)) - reading.read(old, (LINK, obj))
+
+        if by := sum(rise(*ends) for ends in self._spared) - rise(self._old, self._new):
             building.check_growth(obj[0], by)
             self._transaction.increment(target, by)
 

@@ -8,6 +8,7 @@ from crdtd.lattice.context import Head
 from crdtd.lattice.delta import Delta
 from crdtd.replica.replica import Replica
 from crdtd.store.landmarks import Landmark
+from crdtd.store.log import ABRIDGED
 
 _MAX_DELTAS = 50_000
 _END = -1
@@ -40,7 +41,8 @@ def adopt(replica: Replica, landmarks: list[Landmark]) -> None:
 
 def trail(replica: Replica, author: int) -> list[Step]:
     """Return the latest steps that this store can vouch for."""
-    logged = (Landmark.of(Delta.load(e.delta)) for e in replica.log.latest_of(author, _MAX_DELTAS))
+    entries = replica.log.latest_of(author, _MAX_DELTAS)
+    logged = (Landmark.of(Delta.load(e.delta)) for e in entries if e.previous != ABRIDGED)
     steps = {(m.at, m.digest, m.tag) for m in (*replica.landmarks.of(author), *logged)}
     if head := replica.context.heads.get(author):
         steps.add((head.counter, head.digest, _END))

@@ -37,6 +37,8 @@ class Space(Observer):
         self.gossip = Gossip(replica, trio.current_time)
         self.views = Views(replica, base_window)
         self.writer = Writer(engine, self.views, lambda: self.gossip.writes(device))
+        self.subtracting = trio.Lock()
+        """Held by a revert of increments, so that the next one sees it."""
         self.watchers = Watchers(engine)
         self.presence = Presence(self.gossip.board, self.watchers)
         self.collector = Collector(engine, self.gossip, self.writer, base_window, self.stir_soon)

@@ -1,14 +1,17 @@
 """Reverts and restores: the past is read in a thread, and written back as ordinary edits."""
 
-import math
 from contextlib import suppress
+from dataclasses import replace
 
 from crdtd.document import paths, reading
+from crdtd.document.difference import Difference
 from crdtd.document.document import Document
 from crdtd.document.editor import Editor
 from crdtd.document.revert import Reversal
 from crdtd.document.substitutes import Substitutes
 from crdtd.errors import Invalid, NotFound, StaleBase
+from crdtd.lattice.cells import Cells
+from crdtd.lattice.objects import COUNTERS
 from crdtd.lattice.slots import ROOT_SECTION
 from crdtd.replica import bursts, history, past, undoing
 from crdtd.replica.replica import Replica
@@ -26,31 +29,65 @@ def parse(space: Space, version: str) -> Version:
     return space.replica.versions.parse(version, space.replica.number)
 
 
-async def revert(space: Space, doc: str, version: str, since: str | None) -> str:
+async def revert(
+    space: Space, doc: str, version: str, since: str | None, caller: Client, seq: int | None
+) -> str:
     """Return the version of a transaction of its own, even an empty one, so that redo is safe."""
-    replica, client = space.replica, Client(undoing.CLIENT)
+    replica, in_thread = space.replica, space.engine.in_thread
+    if seq and caller.is_repeat(seq, caller.seq()):
+        return await space.writer.write(doc, lambda editor: None, caller, seq=seq)
     space.writer.check_role()
     last, first = parse(space, version), None if since is None else parse(space, since)
-    if first and (first.number, first.step or math.inf) > (last.number, last.step or math.inf):
+    if first and undoing.order(first) > undoing.order(last):
         raise Invalid("`since` must be the earlier of the two versions. Swap them.")
-    change = await space.engine.in_thread(lambda: undoing.change_at(replica, doc, last, first))
+    span = undoing.span_of(replica, doc, last, first)
+    change = await in_thread(lambda: undoing.change_in(replica, doc, span))
+    client = replace(caller, id=undoing.CLIENT, numbered_as=caller.id)
+    if not any(obj[:1] in COUNTERS for obj in change.edited):
+        return await _reverse(space, doc, change, last.number, [], client, seq)
+    async with space.subtracting:
+        space.engine.flush()
+        due = undoing.without(span, await in_thread(lambda: undoing.taken_back(replica, doc, span)))
+        if not due:
+            await space.writer.write(doc, lambda editor: None, client, seq=seq)
+            return await _write_nothing(space, doc)
+        parts = undoing.without(span, due)
+        spared = await in_thread(lambda: [undoing.ends(replica, doc, part) for part in parts])
+        client.id = undoing.client_for(due)
+        return await _reverse(space, doc, change, last.number, spared, client, seq)
+
+
+async def _reverse(
+    space: Space,
+    doc: str,
+    change: Difference,
+    number: int,
+    spared: list[tuple[Cells, Cells]],
+    client: Client,
+    seq: int | None,
+) -> str:
+    replica = space.replica
     attempts: list[tuple[Substitutes, int]] = []
 
     def undo(editor: Editor) -> None:
         transaction = editor.transaction
-        known = Substitutes(undoing.substitutes_after(replica, doc, last.number))
+        known = Substitutes(undoing.substitutes_after(replica, doc, number))
         change.old.cells.budget = change.new.cells.budget = transaction.cells.budget
-        Reversal(transaction, change, known).run()
+        Reversal(transaction, change, known, spared).run()
         attempts.append((known, transaction.size))
 
-    written = await space.writer.write(doc, undo, client, large=change.size > _SMALL_CHANGE)
+    large = change.size > _SMALL_CHANGE
+    written = await space.writer.write(doc, undo, client, seq=seq, large=large)
+    if not attempts:  # the client's earlier connection got there first
+        return written
     known, size = attempts[-1]
     if known.added:
         undoing.remember(replica, doc, parse(space, written).number, known.added)
-    return written if size else await _write_nothing(space, doc, client)
+    return written if size else await _write_nothing(space, doc)
 
 
-async def _write_nothing(space: Space, doc: str, client: Client) -> str:
+async def _write_nothing(space: Space, doc: str) -> str:
+    client = Client(undoing.CLIENT)
     await space.writer.settled()
     burst = space.writer.burst(doc, client)
     burst.run(lambda editor: None)

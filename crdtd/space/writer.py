@@ -23,6 +23,8 @@ class Client:
     unit: int = CODE_POINTS
     last_seq: Callable[[], int] | None = None
     """Only a named client numbers its writes."""
+    numbered_as: str = ""
+    """The client whose `seq` this write has, if that is another."""
 
     def is_repeat(self, seq: int, last: int) -> bool:
         if self.last_seq is None:
@@ -117,7 +119,7 @@ class Writer:
         try:
             burst.run(action, changes)
             if seq:
-                self._replica.set_seq(client.id, seq)
+                self._replica.set_seq(client.numbered_as or client.id, seq)
         finally:
             burst.finish(base=self.number_of(base))
 
@@ -143,7 +145,7 @@ class Writer:
                 )
                 self._engine.flush()
                 if seq:
-                    replica.set_seq(client.id, seq)
+                    replica.set_seq(client.numbered_as or client.id, seq)
                 write.finish()
                 replica.commit()
         except StorageError:

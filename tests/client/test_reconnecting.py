@@ -74,6 +74,18 @@ def test_a_named_client_repeats_a_deletion_whose_answer_was_lost(relay, doc):
         assert client.list(doc)["docs"] == []
 
 
+def test_a_named_client_repeats_a_revert_whose_answer_was_lost_and_it_counts_once(relay, doc):
+    with Client(relay.path, name="undoer", timeout=60) as client:
+        client.put(doc, {"title": "old"})
+        version = client.put(doc, {"title": "new"})
+        for _ in range(2):  # the second finds nothing to do, and still uses its number
+            relay.lose_next_answer = True
+            reply = client.pipeline.revert(doc, version)
+            reply.result()
+            assert reply.repeated and client.get(doc) == {"title": "old"}
+        assert client.put(doc, {"title": "next"}).startswith(f"{int(version.split('-')[0]) + 3}-")
+
+
 def test_an_unnamed_client_repeats_reads_but_never_writes(relay, doc):
     with Client(relay.path, timeout=60) as client:
         relay.lose_next_answer = True

@@ -129,3 +129,39 @@ def test_a_revert_that_finds_nothing_to_do_is_safe_to_redo(client):
     assert client.get("idle") == {"a": 3}
     with pytest.raises(Invalid, match="not one of a change to this document"):
         client.revert("other", first)
+
+
+def increment(by):
+    return [{"op": "incr", "path": "/n", "by": by}]
+
+
+def test_an_increment_is_taken_back_once(client):
+    def revert(version, since=None):
+        version = client.call("revert", doc="count", version=version, since=since)["version"]
+        return version, client.get("count", "/n")
+
+    first = client.apply("count", increment(1))
+    replies = [client.pipeline.apply("count", increment(by)) for by in (1, 10, 100)]
+    _, ten, hundred = [reply.result() for reply in replies]
+    undone, _ = revert(ten)
+    idle, count = revert(ten)
+    assert count == revert(idle)[1] == 102
+    assert revert(undone)[1] == revert(undone)[1] == 112
+    assert revert(ten)[1] == 102
+    whole, count = revert(hundred, since=first)
+    assert count == revert(hundred)[1] == 1
+    assert revert(whole)[1] == 102
+    assert revert(hundred)[1] == 2
+    assert revert(first)[1] == revert(first)[1] == 1
+
+
+def test_two_clients_that_revert_one_increment_subtract_it_once_also_after_a_restart(daemon):
+    one, other = daemon.client(), daemon.client()
+    one.apply("count", increment(1))
+    version = one.apply("count", increment(10))
+    replies = [client.pipeline.revert("count", version) for client in (one, other)]
+    one.pump(), other.pump()
+    assert len({reply.result() for reply in replies}) == 2
+    daemon.restart()
+    daemon.cli("revert", "count", version)
+    assert daemon.call("get", doc="count")["value"] == {"n": 1}
