@@ -60,10 +60,17 @@ class StorageError(CrdtdError):
     kind = "storage"
 
 
+class Recovering(StorageError):
+    """The store is being rebuilt, so what it lacks may not be deleted. Try again later."""
+
+    kind = "recovering"
+
+
 class Timeout(CrdtdError):
     """The time allowed ran out."""
 
     kind = "timeout"
 
 
-ERRORS_BY_KIND = {error.kind: error for error in CrdtdError.__subclasses__()}
+_ALL: list[type[CrdtdError]] = [*CrdtdError.__subclasses__(), Recovering]
+ERRORS_BY_KIND = {error.kind: error for error in _ALL}

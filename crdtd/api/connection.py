@@ -4,11 +4,12 @@ import secrets
 import socket
 from collections.abc import Callable, Hashable
 
+import msgspec
 import trio
 
 from crdtd.api import rpc
 from crdtd.document.paths import excerpt
-from crdtd.errors import Invalid, TooLarge
+from crdtd.errors import CrdtdError, Invalid, NotFound, Recovering, TooLarge
 from crdtd.lattice.validation import MAX_NAME_BYTES
 from crdtd.node import Node
 from crdtd.node.memberships import DEFAULT_SPACE
@@ -17,6 +18,13 @@ from crdtd.space import Space
 from crdtd.space.writer import Client
 
 _BACKLOG_BYTES = 1 << 20
+
+
+class _About(msgspec.Struct):
+    doc: str
+
+
+_ABOUT = msgspec.json.Decoder(_About)
 
 
 class Connection:
@@ -48,6 +56,18 @@ class Connection:
         if len(name.encode()) > MAX_NAME_BYTES:
             raise TooLarge(f"A document's name may have {MAX_NAME_BYTES} bytes. Use a shorter one.")
         return self.node.space(alias), name
+
+    def explained(self, error: Exception, request: rpc.Request) -> Exception:
+        """An app would take `not_found` for a deletion, which a recovering space cannot know."""
+        if isinstance(error, NotFound):
+            try:
+                space, _ = self.target(rpc.parameters(request, _ABOUT).doc)
+                space.recovery.check()
+            except Recovering as doubt:
+                return doubt
+            except CrdtdError:
+                pass  # it is about no document
+        return error
 
     @property
     def backlogged(self) -> bool:

@@ -112,6 +112,7 @@ class Listing(msgspec.Struct):
 async def list_documents(connection: Connection, params: ListParams) -> Listing:
     """List a space's documents in order of name, each with what it holds at `path` if asked."""
     space, limit = connection.node.space(params.space), params.limit
+    space.recovery.check()
     path = None if params.path is None else paths.parse(params.path)
     after = params.after and params.after.removeprefix(f"{params.space}:")
     space.engine.flush()

@@ -213,7 +213,7 @@ async def _answer(connection: Connection, method: Method, request: Request) -> N
             result = await method.handler(connection, rpc.parameters(request, method.decoder))
         connection.send(rpc.result(request.id, result))
     except Exception as error:
-        connection.send(rpc.failure(request.id, error))
+        connection.send(rpc.failure(request.id, connection.explained(error, request)))
     if follow_up := connection.after_reply:
         connection.after_reply = None
         follow_up()

@@ -57,8 +57,11 @@ async def watch(connection: Connection, params: WatchParams) -> Watching:
     alias = params.space or DEFAULT_SPACE
     path = tuple(paths.parse(params.path))
     watcher = Watcher(connection.watches_made, connection, partial(label, alias), path, unit)
+    space = connection.node.space(alias) if params.doc is None else connection.target(params.doc)[0]
+    if space.recovery.under_way and params.since and _usable(space, params.since) is None:
+        return _wait_for_recovery(connection, space, watcher, params.since)
     if (doc := params.doc) is None:
-        space, watcher.prefix = connection.node.space(alias), params.prefix or ""
+        watcher.prefix = params.prefix or ""
         space.engine.flush()
         since = _usable(space, params.since) if params.since else space.replica.number
         result = Watching(
@@ -68,10 +71,22 @@ async def watch(connection: Connection, params: WatchParams) -> Watching:
         space, watcher.doc = connection.target(doc)
         watcher.label = lambda _: doc
         since, result = await _begin(space, watcher, watcher.doc, params.since)
+        if result.exists is False:
+            space.recovery.check()
     space.watchers.add(watcher, since)
     connection.cleanups[watcher.id] = partial(space.watchers.remove, watcher)
     connection.after_reply = partial(space.presence.greet, watcher)
     return result
+
+
+def _wait_for_recovery(
+    connection: Connection, space: Space, watcher: Watcher, since: str
+) -> Watching:
+    """The app may hold more than the store does now. It hears nothing, and resumes again later."""
+    hang_up = partial(connection.hang_up)  # a new object for each watch
+    space.recovery.waiting.add(hang_up)
+    connection.cleanups[watcher.id] = partial(space.recovery.waiting.discard, hang_up)
+    return Watching(watcher.id, since, connection.client.seq())
 
 
 def _usable(space: Space, since: str) -> int | None:

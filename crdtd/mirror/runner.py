@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from crdtd.client import Client, DaemonUnreachable
-from crdtd.errors import CrdtdError, StorageError
+from crdtd.errors import CrdtdError, Recovering, StorageError
 from crdtd.mirror.documents import Documents
 from crdtd.mirror.errors import Busy, Missing, Paused, Undecided, Unsettled
 from crdtd.mirror.formats import format_of
@@ -64,7 +64,7 @@ class Mirror:
                         self._tell(f"Mirroring {documents.full_name('')} in {self._target.root}.")
                         complained = False
                         self._follow(client, documents, watcher)
-                except DaemonUnreachable as error:
+                except (DaemonUnreachable, Recovering) as error:
                     if not complained:
                         self._tell(f"{error} Saves are merged once it answers.")
                     complained = True

@@ -9,7 +9,7 @@ import msgspec
 import trio
 
 from crdtd.config import Config
-from crdtd.errors import NotFound, StorageError
+from crdtd.errors import NotFound, Recovering, StorageError
 from crdtd.node.folder import Damaged, Folder, Record
 from crdtd.safety import salvage
 from crdtd.safety.checks import check_unopened
@@ -102,7 +102,7 @@ class Memberships:
     def store(self, membership: Membership) -> Space:
         if (store := self.stores.get(membership.id)) is None:
             reason = self.unusable.get(membership.id) or "Try again."
-            raise StorageError(f"The space {membership.alias!r} is being reopened. {reason}")
+            raise Recovering(f"The space {membership.alias!r} is being reopened. {reason}")
         return store
 
     def fellows(self, membership: Membership) -> list[str]:
@@ -185,7 +185,7 @@ class Memberships:
             self._running[space] = (scope, closed)
             async with trio.open_nursery() as nursery:
                 await nursery.start(store.run)
-                nursery.start_soon(salvage.run, store)
+                await nursery.start(salvage.run, store)
                 task_status.started()
         closed.set()
 

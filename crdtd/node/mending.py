@@ -2,6 +2,7 @@
 
 import logging
 import math
+import shlex
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
@@ -136,17 +137,29 @@ class Mender:
         if error := self._memberships.unusable.get(held.id):
             yield f"Out of service. {error}"
         for wreck in kept.damaged(self._memberships.folder.database(held.id)):
+            from_reader = self._help_from_readers(held)
             if not (report := kept.report_of(wreck)).exists():
                 yield (
                     f"The store was damaged, and is kept as {wreck}. Documents may be missing or "
                     "old until another writer is reached. If none is left, revoke them, and what "
-                    f"is readable comes back; for the rest use {_FROM_BACKUP}."
+                    f"is readable comes back; for the rest use {_FROM_BACKUP}.{from_reader}"
                 )
             elif text := report.read_text("utf-8", "replace"):
                 yield (
                     f"The store was damaged and has been rebuilt. {text} Bring back what is "
-                    f"missing with {_FROM_BACKUP}. Deleting {wreck} ends this alarm."
+                    f"missing with {_FROM_BACKUP}.{from_reader} Deleting {wreck} ends this alarm."
                 )
+
+    def _help_from_readers(self, held: Membership) -> str:
+        grants = held.roster.ever_granted
+        fellows = self._memberships.fellows(held)
+        readers = sorted(grants[d].name for d in fellows if held.roster.role(d) == "reader")
+        if not readers or held.roster.role(self._memberships.device) == "reader":
+            return ""
+        return (
+            f" A reader such as {readers[0]!r} has a copy but never sends it. To get a BACKUP, "
+            f"run `crdtd backup --space {shlex.quote(held.alias)} FILE` there."
+        )
 
 
 def _check_closed(path: Path, device: str) -> None:

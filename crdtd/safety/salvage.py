@@ -1,7 +1,7 @@
 """Once a peer has given a rebuilt store its past back, takes from the wreck what never left it."""
 
 import logging
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 
@@ -25,43 +25,66 @@ _PATIENCE_SECONDS = 600.0
 _NAMES_SHOWN = 10
 
 
-async def run(space: Space) -> None:
+async def run(space: Space, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
     """Salvage each wreck beside a space's store that has no report yet. Safe to cut short."""
     assert space.replica.database.path
-    for path in kept.damaged(space.replica.database.path):
-        while path.exists() and not kept.report_of(path).exists():
+    wrecks = list(filter(_is_unfinished, kept.damaged(space.replica.database.path)))
+    space.recovery.under_way = bool(wrecks)
+    if wrecks and not _other_writers(space):
+        with suppress(StorageError, _GivenUp):  # nobody to wait for, so it opens whole
+            for path in wrecks:
+                await _finish(space, path)
+    task_status.started()
+    for path in wrecks:
+        while _is_unfinished(path):
             try:
-                report = await _salvage(space, path)
-                kept.write_report(path, report)
-                log.warning("Finished with %s: %s.", path, "see status" if report else "healed")
+                await _finish(space, path)
+            except _GivenUp:
+                break
             except StorageError as error:
                 space.engine.report(error)
                 await trio.sleep(_RETRY_SECONDS)
+    space.recovery.end()
+
+
+class _GivenUp(Exception):
+    """The user deleted the wreck."""
+
+
+def _is_unfinished(wreck: Path) -> bool:
+    return wreck.exists() and not kept.report_of(wreck).exists()
+
+
+async def _finish(space: Space, wreck: Path) -> None:
+    report = await _salvage(space, wreck)
+    kept.write_report(wreck, report)
+    log.warning("Finished with %s: %s.", wreck, "see status" if report else "healed")
 
 
 def _other_writers(space: Space) -> set[str]:
     return set(filter(space.gossip.writes, space.gossip.roles)) - {space.replica.device}
 
 
-async def _until_heard(space: Space, heard: set[str], *, everyone: bool) -> None:
+async def _until_heard(space: Space, wreck: Path, heard: set[str], *, everyone: bool) -> None:
     """Wait to have been in step with another writer, or with each."""
-    while True:
+    while wreck.exists():
         heard |= {session.peer for session, channel in space.channels.items() if channel.synced}
         writers = _other_writers(space)
         if writers <= heard or (writers & heard and not everyone):
             return
         with trio.move_on_after(_RECHECK_SECONDS):
             await space.engine.advanced.wait()
+    raise _GivenUp
 
 
 async def _salvage(space: Space, path: Path) -> str:
     heard: set[str] = set()
-    await _until_heard(space, heard, everyone=False)
+    await _until_heard(space, path, heard, everyone=False)
     found, base, unread = await _take(space, path)
     if found.remnants and not _other_writers(space) <= heard:
         # An absent writer may hold these very writes, and writing them anew would double them.
         with trio.move_on_after(_PATIENCE_SECONDS):
-            await _until_heard(space, heard, everyone=True)
+            await _until_heard(space, path, heard, everyone=True)
         found, base, unread = await _take(space, path)
     copies = await _write_back(space, found, base)
     wiped_and_healed = not checks.is_present(path) and _other_writers(space)

@@ -17,6 +17,7 @@ from crdtd.space.collector import Collector
 from crdtd.space.engine import Engine
 from crdtd.space.opening import open_replica
 from crdtd.space.presence import Presence
+from crdtd.space.recovery import Recovery
 from crdtd.space.standings import Standings
 from crdtd.space.summary import Counter, Summary
 from crdtd.space.upkeep import Upkeep
@@ -43,6 +44,7 @@ class Space(Observer):
         self.presence = Presence(self.gossip.board, self.watchers)
         self.collector = Collector(engine, self.gossip, self.writer, base_window, self.stir_soon)
         self.upkeep = Upkeep(engine, self.gossip, self.retention, self.collector, self.views)
+        self.recovery = Recovery()
         self.counter = Counter(engine)
         self.standings = Standings(replica, self.gossip)
         self.channels: dict[Session, Channel] = {}
@@ -65,6 +67,7 @@ class Space(Observer):
             self.engine.flush()
             for watcher in self.watchers:
                 watcher.sink.hang_up()
+            self.recovery.release()
             self.standings.save()
             self.replica.database.close()
 

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from crdtd.errors import StorageError
+from crdtd.errors import NotFound, Recovering, StorageError
 from crdtd.store.database import Database
 from crdtd.store.pages import Pages
 from crdtd.testing.daemon import eventually
@@ -271,3 +271,68 @@ def test_a_check_reads_one_moment_and_keeps_nobody_waiting(tmp_path):
         assert (
             b"locked" in subprocess.run([sys.executable, "-c", probe], capture_output=True).stderr
         )
+
+
+def test_what_is_missing_during_recovery_does_not_pass_for_deleted(cluster, apart):
+    a, _ = apart
+    changes, client = [], a.client()
+    watch = client.watch("common", on_change=changes.append)
+    a.stop()
+    store_of(a).unlink()
+    a.start()
+    for method, params in (
+        ("get", {"doc": "common"}),
+        ("watch", {"doc": "common"}),
+        ("apply", {"doc": "common", "ops": [{"op": "remove", "path": "/kept"}]}),
+        ("list", {}),
+    ):
+        with pytest.raises(Recovering, match="may yet come back"):
+            a.call(method, **params)
+    assert a.cli("get", "common", check=False).returncode == 1
+    client.put("new", 1)
+    assert client.get("new") == 1 and not changes and not watch.closed
+    cluster.heal()
+    eventually(lambda: client.pump() or changes, "the watch to resume")
+    assert not any(change.deleted for change in changes) and watch.value == {"kept": True}
+    with pytest.raises(NotFound):
+        a.call("get", doc="never")
+
+
+def test_a_mirror_waits_for_recovery(cluster, apart, tmp_path):
+    a, _ = apart
+    a.stop()
+    store_of(a).unlink()
+    a.start()
+    command = [sys.executable, "-m", "crdtd", "mirror", "common", file := tmp_path / "common.json"]
+    with subprocess.Popen(command, env=a.env, stderr=subprocess.PIPE, text=True) as mirror:
+        try:
+            assert "being rebuilt" in mirror.stderr.readline()
+            cluster.heal()
+            eventually(lambda: file.exists() and "kept" in file.read_text())
+        finally:
+            mirror.terminate()
+
+
+def test_deleting_the_kept_file_ends_the_wait(apart):
+    a, _ = apart
+    a.stop()
+    store_of(a).unlink()
+    a.start()
+    wrecks_of(a)[0].unlink()
+    until_holds(a, {})
+
+
+def test_with_only_a_reader_left_the_alarm_says_how_to_use_its_copy(cluster, daemon, tmp_path):
+    daemon.pair(reader := cluster.start("kiosk"), role="reader")
+    incr(daemon, by=3)
+    cluster.settle(daemon, reader)
+    daemon.stop()
+    store_of(daemon).unlink()
+    daemon.start()
+    eventually(lambda: "may be lost" in alarms(daemon))
+    assert "'kiosk'" in alarms(daemon) and "crdtd backup --space personal FILE" in alarms(daemon)
+    incr(daemon)
+    reader.cli("backup", "--space", "personal", tmp_path / "copy")
+    daemon.cli("import", tmp_path / "copy")
+    cluster.settle(daemon, reader)
+    assert everything(reader) == {"count": {"n": 4}}
