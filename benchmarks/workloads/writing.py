@@ -25,8 +25,9 @@ def random_writes(cell: Cell) -> None:
         requests = [applying("doc", "add", f"/{key}", value=value) for key, value in writes]
         seconds = meters.timed(daemon.rpc.pipeline, requests)
         cpu = meters.cpu_seconds(daemon.pid)
+        daemon.root()  # which takes a checkpoint, so none can slip past the measurement
         meters.quiet([daemon.pid], CHECKPOINT_SECONDS)
-        seconds += meters.cpu_seconds(daemon.pid) - cpu  # checkpoints after the last reply
+        seconds += meters.cpu_seconds(daemon.pid) - cpu
         cell.emit("rate", len(writes) / seconds, "/s")
         content.update(writes)
     check(daemon.rpc.get("doc"), content, "the document")

@@ -75,11 +75,13 @@ class Log:
         sql = "SELECT * FROM log WHERE number > ?1 AND number <= ?2"
         if doc is not None:
             sql = f"{sql} AND doc = ?3 UNION ALL {sql} AND doc = ''"
-        sql = f"{sql} ORDER BY number LIMIT {_ROWS_PER_READ}"
+        count = 2  # entries can be large, and a caller may want only the first few
         while after < through:
-            rows = self._database.all(sql, after, through, *([] if doc is None else [doc]))
+            query = f"{sql} ORDER BY number LIMIT {count}"
+            rows = self._database.all(query, after, through, *([] if doc is None else [doc]))
             yield from (Entry(*self._opened(row)) for row in rows)
-            after = rows[-1][0] if len(rows) == _ROWS_PER_READ else through
+            after = rows[-1][0] if len(rows) == count else through
+            count = min(2 * count, _ROWS_PER_READ)
 
     def documents_between(self, after: int, through: int) -> set[str]:
         sql = "SELECT DISTINCT doc FROM log NOT INDEXED WHERE number > ? AND number <= ?"

@@ -7,7 +7,7 @@ from itertools import chain
 
 from crdtd.lattice.facts import Cell
 from crdtd.lattice.slots import Slot
-from crdtd.store.page import Page, unpack
+from crdtd.store.page import Page, Row, unpack
 from crdtd.store.pages import Pages
 
 EMPTY = b""
@@ -160,18 +160,22 @@ def diff_leaves(
     ours, theirs = (
         chain.from_iterable(map(Page.rows, leaves)) for leaves in (our_leaves, their_leaves)
     )
-    end = _AFTER_ALL
+    end: Row = _AFTER_ALL
     left, right = next(ours, end), next(theirs, end)
     while left is not end or right is not end:
-        slot = min(left[:2], right[:2])
+        if left == right:
+            left, right = next(ours, end), next(theirs, end)
+            continue
+        our_slot, their_slot = left[:2], right[:2]
         old: Cell = ()
         new: Cell = ()
-        if left[:2] == slot:
-            old, left = unpack(*left[2:]), next(ours, end)
-        if right[:2] == slot:
-            new, right = unpack(*right[2:]), next(theirs, end)
-        if old != new:
-            yield slot[0], slot[1], old, new
+        if our_slot <= their_slot:
+            section, key, counter, replica, payload = left
+            old, left = unpack(counter, replica, payload), next(ours, end)
+        if their_slot <= our_slot:
+            section, key, counter, replica, payload = right
+            new, right = unpack(counter, replica, payload), next(theirs, end)
+        yield section, key, old, new
 
 
 def _overlaps(branch: Page, index: int, prefix: str) -> bool:

@@ -68,9 +68,13 @@ class Source:
             return False
         if not any(known.values()):
             return True  # and a newcomer gets nothing that was deleted before it came
-        folded, limit = replica.snapshot.context().vector, _MAX_CATCH_UP_BYTES // 200
-        costs = (replica.log.cost_after(a, known[a], folded.get(a, 0), limit) for a in lacking)
-        return sum(costs) >= _MAX_CATCH_UP_BYTES
+        folded = replica.snapshot.context().vector
+        # A peer that has written meanwhile cannot just adopt pages: it joins them row by row.
+        most = _MAX_CATCH_UP_BYTES * (1 if covers(folded, self._theirs.vector) else 4)
+        costs = (
+            replica.log.cost_after(a, known[a], folded.get(a, 0), most // 200) for a in lacking
+        )
+        return sum(costs) >= most
 
     def _offer(self, their_latest: dict[int, int]) -> Offer:
         snapshot, pages = self._replica.snapshot, self._replica.pages
