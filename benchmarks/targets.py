@@ -147,6 +147,12 @@ SCALE = [
         Bound("<", 2),
         metric="receive",
     ),
+    beside(
+        "That merge, against receiving their result as pages",
+        ours("offline-merge", 100_000, "merge"),
+        Bound("<", 2),
+        metric="receive_pages",
+    ),
     Target(
         "Random writes over 1,000,000 keys",
         ours("random-writes", MILLION, "rate"),

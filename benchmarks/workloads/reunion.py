@@ -30,6 +30,12 @@ def write_each(daemon: Daemon, doc: str, content: dict[str, str]) -> None:
     daemon.rpc.pipeline(applying(doc, "add", f"/{key}", value=content[key]) for key in content)
 
 
+def write_and_settle(daemon: Daemon, doc: str, content: dict[str, str]) -> None:
+    """A device that has been apart for a while has folded its writes into pages."""
+    write_each(daemon, doc, content)
+    daemon.root()
+
+
 def log_is_empty(daemon: Daemon) -> bool:
     """Look at a copy of the store, since the daemon locks its own."""
     with tempfile.TemporaryDirectory(dir=".") as folder:
@@ -66,11 +72,16 @@ def offline_merge(cell: Cell) -> None:
     write_each(first, "received", inputs.entries(cell.size))
     cell.emit("receive", reunite(first, second), "s")
 
+    second.root()
+    second.stop()
+    write_and_settle(first, "adopted", inputs.entries(cell.size))
+    cell.emit("receive_pages", reunite(first, second), "s")
+
     ours, theirs = ({key: inputs.value() for key in keys[side::2]} for side in (0, 1))
     first.stop()
-    write_each(second, "merged", theirs)
+    write_and_settle(second, "merged", theirs)
     second.stop()
-    write_each(first.start(), "merged", ours)
+    write_and_settle(first.start(), "merged", ours)
     cell.emit("merge", reunite(first, second), "s")
     for daemon in (first, second):
         check(daemon.rpc.get("merged"), ours | theirs, "the merged document")

@@ -37,9 +37,9 @@ log = logging.getLogger(__name__)
 
 MAX_CLIENTS = 4096
 _MAX_WAITING = 256
-_READ_BYTES = 1 << 18
 _MAX_SOCKET_PATH = 107
 _CREDENTIALS = struct.Struct("3i")
+_scratch = memoryview(bytearray(256 << 10))  # `recv` would map and unmap as much for each request
 
 
 def listen(path: Path, group: str | None) -> socket.socket:
@@ -152,7 +152,7 @@ async def _batches(sock: socket.socket, connection: Connection) -> AsyncIterator
             await connection.drained()
         await trio.lowlevel.wait_readable(sock)
         try:
-            data = sock.recv(_READ_BYTES)
+            data = bytes(_scratch[: sock.recv_into(_scratch)])
         except BlockingIOError:
             continue
         except ConnectionResetError:

@@ -179,14 +179,19 @@ class Document:
         if obj[1] == SEEDED:
             cells = self.cells.scan(section(INITIAL, obj)) | cells
         found = {key: cell[0][2] for key, cell in cells.items()}
+        moves, afloat = self.outline.moves, self.outline.afloat.get(obj, ())
         unusual = [
             key
             for key, cell in cells.items()
-            if len(cell) > 1 or type(cell[0][2]) is tuple or obj[0] == RW_MAP
+            if len(cell) > 1
+            or (type(value := cell[0][2]) is tuple and (value == CLEARED or linked(value) in moves))
+            or obj[0] == RW_MAP
         ]
+        if not unusual and not afloat:
+            return found
         for key in unusual:
             del found[key]
-        for key in {shown((obj, key))[1] for key in (*unusual, *self.outline.afloat.get(obj, ()))}:
+        for key in {shown((obj, key))[1] for key in (*unusual, *afloat)}:
             if rivals := self.rivals(obj, key):
                 found[key] = rivals[0][2]
         return found

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from crdtd.lattice import runs
 from crdtd.lattice.cells import Cells
 from crdtd.lattice.facts import Cell
-from crdtd.lattice.objects import LIST
+from crdtd.lattice.objects import ASSIGNED, LIST
 from crdtd.lattice.positions import age, block_key, block_start, is_initial
 from crdtd.lattice.sequence import Sequence
 from crdtd.lattice.slots import ANCHOR, CONTENT, ENTRY, HIDDEN, Place, section
@@ -34,9 +34,9 @@ Rivals = Callable[[str, str], Cell]
 
 
 def blocks_of(cells: Cells, obj: str, *, free: bool = False) -> dict[str, Block]:
-    anchors, content, hidden = (
-        cells.scan(section(table, obj), free=free) for table in (ANCHOR, CONTENT, HIDDEN)
-    )
+    anchors = cells.scan(section(ANCHOR, obj), free=free)
+    content = cells.scan(section(CONTENT, obj), free=free)
+    hidden = {} if obj[1] == ASSIGNED else cells.scan(section(HIDDEN, obj), free=free)
     return {
         key: Block(cell, content.get(key, ()), hidden.get(key, ())) for key, cell in anchors.items()
     }
@@ -58,7 +58,8 @@ class Sequences:
 
     def block(self, obj: str, key: str) -> Block:
         get = self._cells.get
-        hidden = get(section(HIDDEN, obj), key) if is_initial(block_start(key)) else ()
+        may_hide = obj[1] != ASSIGNED and is_initial(block_start(key))
+        hidden = get(section(HIDDEN, obj), key) if may_hide else ()
         return Block(get(section(ANCHOR, obj), key), get(section(CONTENT, obj), key), hidden)
 
     def content_at(self, obj: str, key: str) -> Cell:

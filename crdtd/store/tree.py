@@ -97,7 +97,7 @@ class Tree:
             start, stop = leaf.span(section)
             if start < stop:
                 yield leaf.keys[start:stop], leaf.cells(start, stop)
-            if stop < len(leaf.sections):
+            if stop < len(leaf.sections.codes):
                 return
             slot = section, leaf.keys[-1] + "\0"
 
