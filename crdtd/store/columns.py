@@ -1,6 +1,7 @@
 """How a page's columns are laid out: small, and read without a Python step for each row."""
 
 from array import array
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, chain, pairwise
@@ -93,6 +94,18 @@ class Strings(Sequence[Any]):
     def __iter__(self) -> Iterator[str]:
         texts: Column = self._fused.split(_SEPARATOR) if self._gap else self[:]
         return iter(texts)
+
+    def bisect(self, text: str, start: int, stop: int) -> int:
+        if self._gap or stop > _MAX_SLICES:
+            return bisect_left(self, text, start, stop)
+        return bisect_left(_slices(self._starts[1]), text, start, stop, key=self._fused.__getitem__)
+
+
+def bisect(column: Column, text: str, start: int, stop: int) -> int:
+    """Return where a string belongs in a sorted range of a column."""
+    if type(column) is Strings:
+        return column.bisect(text, start, stop)
+    return bisect_left(column, text, start, stop)
 
 
 def fuse(column: Column) -> tuple[int, Column]:

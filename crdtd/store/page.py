@@ -82,11 +82,17 @@ class Page:
 
     def seek(self, section: str, key: str) -> int:
         """Return the index of the first row at or after a slot."""
-        return bisect_left(self.keys, key, *self.span(section))
+        return columns.bisect(self.keys, key, *self.span(section))
+
+    def get(self, section: str, key: str) -> Cell:
+        start, stop = self.span(section)
+        index = columns.bisect(self.keys, key, start, stop)
+        return self.cell(index) if index < stop and self.keys[index] == key else ()
 
     def cell(self, index: int) -> Cell:
         counters, replicas, payloads = self.values
-        return unpack(counters[index], replicas[index], payloads[index])
+        counter = counters.distinct[counters.codes[index]]
+        return unpack(counter, replicas.distinct[replicas.codes[index]], payloads[index])
 
     def cells(self, start: int, stop: int) -> list[Cell]:
         counters, replicas, payloads = self.values

@@ -10,7 +10,7 @@ from crdtd.lattice.encoding import Malformed
 from crdtd.store.database import Damaged, Database
 from crdtd.store.page import Page, unseal
 
-CACHE_BYTES = 40 << 20
+CACHE_BYTES = 64 << 20
 _PAGES_PER_COMMIT = 500
 
 

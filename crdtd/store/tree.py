@@ -49,13 +49,7 @@ class Tree:
         return page, through is _AFTER_ALL
 
     def get(self, section: str, key: str) -> Cell:
-        if self.root:
-            leaf = self.page_at(0, section, key)[0]
-            start, stop = leaf.span(section)
-            index = bisect_left(leaf.keys, key, start, stop)
-            if index < stop and leaf.keys[index] == key:
-                return leaf.cell(index)
-        return ()
+        return self.page_at(0, section, key)[0].get(section, key) if self.root else ()
 
     def get_many(self, section: str, keys: Iterable[str]) -> dict[str, Cell]:
         """Return the cells that some keys have, visiting each leaf once."""
@@ -67,7 +61,7 @@ class Tree:
             goes_on = not is_last and stop == len(leaf.sections)
             end = bisect_right(wanted, leaf.keys[-1], done + 1) if goes_on else len(wanted)
             if end - done < _FEW_KEYS:
-                found |= {key: cell for key in wanted[done:end] if (cell := self.get(section, key))}
+                found |= {key: cell for key in wanted[done:end] if (cell := leaf.get(section, key))}
             elif hits := set(wanted[done:end]).intersection(held := leaf.keys[start:stop]):
                 cells = zip(held, leaf.cells(start, stop), strict=True)
                 found |= {key: cell for key, cell in cells if key in hits}
