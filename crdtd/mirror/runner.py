@@ -1,7 +1,6 @@
 """Waits for files or documents to change, and reconciles each one that did."""
 
 import contextlib
-import select
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -97,9 +96,8 @@ class Mirror:
             client.pump()
             if not client.connected:
                 raise DaemonUnreachable("The daemon closed the connection.")
-            sources = [client.fileno(), watcher.fileno()]
-            if watcher.fileno() in select.select(sources, [], [], self._idle_seconds())[0]:
-                self._note_changes(watcher.take(), documents)
+            if paths := watcher.wait(client.fileno(), self._idle_seconds()):
+                self._note_changes(paths, documents)
             self._work(documents)
 
     def _note_changes(self, paths: set[Path | None], documents: Documents) -> None:

@@ -1,5 +1,6 @@
 """Which file belongs to which document: one file, or a folder under a prefix."""
 
+import contextlib
 import fnmatch
 import os
 import re
@@ -48,8 +49,11 @@ class SingleFile(_Ends):
     def path(self, name: str) -> Path:
         return Path(os.path.realpath(self.root))
 
+    def way(self) -> set[Path]:
+        return _way_to(self.root) - {self.path("")}
+
     def watched(self) -> list[Path]:
-        return sorted({self.root.parent.resolve(), self.path("").parent})
+        return [self.path("").parent]
 
     def concerns(self, changed: Path) -> bool:
         return changed.name in (self.root.name, self.path("").name)
@@ -71,8 +75,20 @@ class Folder(_Ends):
                 raise Paused(f"is skipped: {part} is a link or a mount. Mirror that separately.")
         return path
 
-    def watched(self) -> list[Path]:
-        return [self.root.resolve()]
+    def way(self) -> set[Path]:
+        return _way_to(self.root)
+
+    def watched(self) -> Iterator[Path]:
+        return self.folders(Path(os.path.realpath(self.root)))
+
+    def folders(self, top: Path) -> Iterator[Path]:
+        """Yield each before looking into it, so that a watch on it misses no subfolder."""
+        pending = [top]
+        while pending:
+            yield (folder := pending.pop())
+            with contextlib.suppress(OSError), os.scandir(folder) as entries:
+                inner = (entry for entry in entries if entry.is_dir(follow_symlinks=False))
+                pending += [Path(entry) for entry in inner if _is_mirrored_folder(Path(entry))]
 
     def concerns(self, changed: Path) -> bool:
         return self.name_of(changed) == MARKER or not is_skipped(self.name_of(changed))
@@ -84,11 +100,7 @@ class Folder(_Ends):
 
     def names(self, within: str = "") -> Iterator[str]:
         for parent, folders, files in os.walk(self.root / within):
-            folders[:] = [
-                folder
-                for folder in folders
-                if not is_skipped(folder) and not Path(parent, folder).is_mount()
-            ]
+            folders[:] = [folder for folder in folders if _is_mirrored_folder(Path(parent, folder))]
             names = (str(Path(parent, file).relative_to(self.root)) for file in files)
             yield from (name for name in names if not is_skipped(name))
 
@@ -110,6 +122,24 @@ Target = SingleFile | Folder
 def is_skipped(name: str) -> bool:
     """Is this a hidden file, or an editor's swap or backup file, or in a folder of that kind?"""
     return any(_SKIPPED.match(part) for part in name.split("/") if part not in (".", ".."))
+
+
+def _is_mirrored_folder(path: Path) -> bool:
+    return not is_skipped(path.name) and not os.path.ismount(path)
+
+
+def _way_to(path: Path) -> set[Path]:
+    """Return every folder and link that decides where a path leads, each in its real parent."""
+    way: set[Path] = set()
+    pending = [path]
+    while pending:
+        whole = pending.pop()
+        for part in (whole, *whole.parents[:-1]):
+            if (step := Path(os.path.realpath(part.parent), part.name)) not in way:
+                way.add(step)
+                with contextlib.suppress(OSError):  # it is no link
+                    pending.append(step.parent / step.readlink())
+    return way
 
 
 def choose_target(doc: str, path: str) -> Target:

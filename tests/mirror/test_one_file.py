@@ -3,9 +3,11 @@ import os
 import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
+from crdtd.testing import eventually
 from tests.mirror.conftest import displaced, holds, once, stores
 
 TEXT = "# Trip\n\nWe sail at dawn.\n\nBring warm coats.\n"
@@ -184,6 +186,41 @@ def test_a_mirror_runs_only_once_and_rests_when_nothing_changes(daemon, mirror, 
     assert traces() == before
     assert running.log.count("\n") == 1
     running.stop()
+
+
+def test_a_resting_mirror_is_never_woken(daemon, mirror, note):
+    tasks = Path(f"/proc/{mirror(daemon, 'note', note).process.pid}/task")
+
+    def wakings():
+        lines = (
+            line for task in tasks.iterdir() for line in (task / "status").read_text().split("\n")
+        )
+        return [line for line in lines if "ctxt_switches" in line]
+
+    def sleeps():  # files that come and go in a folder above do wake it
+        before = wakings()
+        time.sleep(0.2)
+        return wakings() == before
+
+    eventually(sleeps, timeout=60)
+
+
+def test_the_file_is_followed_when_a_link_or_folder_on_the_way_changes(daemon, mirror, tmp_path):
+    for name in "one", "two":
+        (tmp_path / name / "in").mkdir(parents=True)
+        (tmp_path / name / "in" / "note.md").write_text(name)
+    (tmp_path / "current").symlink_to("one")
+    (tmp_path / "link.md").symlink_to("current/in/note.md")
+    running = mirror(daemon, "note", tmp_path / "link.md")
+    (tmp_path / "next").symlink_to("two")
+    (tmp_path / "next").replace(tmp_path / "current")
+    stores(daemon, "note", "two")
+    shutil.rmtree(tmp_path / "two")
+    running.says("is missing")
+    (tmp_path / "one").rename(tmp_path / "two")
+    stores(daemon, "note", "one")
+    (tmp_path / "two" / "in" / "note.md").write_text("one more")
+    stores(daemon, "note", "one more")
 
 
 def test_a_small_change_to_a_long_text_sends_little(pair, mirror, note, tmp_path):

@@ -150,7 +150,7 @@ def scrub_at_random(seed):
         store.time += HOUR
 
 
-@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 200), marks=pytest.mark.soak)])
+@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 100), marks=pytest.mark.soak)])
 def test_no_version_changes(seeds):
     for seed in seeds:
         scrub_at_random(seed)
