@@ -22,6 +22,7 @@ from crdtd.client import Client, Invalid
 
 _PIECE_BYTES = 1 << 20
 _HEADING = b"crdtd backup"
+_OUR_HEADING = _HEADING + b", format 1\n"
 BACKUP_FILE = click.File("rb")
 
 
@@ -56,9 +57,9 @@ def backup(file: Path, space: str | None, as_json: bool) -> None:
         _report(contents, "saved", as_json)
 
 
-def _start_of(path: Path) -> bytes:
+def _start_of(path: Path, length: int = len(_HEADING)) -> bytes:
     with suppress(FileNotFoundError), path.open("rb") as file:
-        return file.read(len(_HEADING))
+        return file.read(length)
     return b""
 
 
@@ -74,6 +75,8 @@ def _replacing(path: Path) -> Iterator[IO[bytes]]:
         raise Invalid(f"{path} is not an ordinary file. Use `-` to write to a pipe or a device.")
     if _start_of(path) not in (b"", _HEADING):
         raise Invalid(f"{path} is not a backup, so it was not replaced. Name another file.")
+    if _start_of(path, len(_OUR_HEADING)) not in (b"", _OUR_HEADING):
+        raise Invalid(f"{path} has another format, so it was not replaced. Name another file.")
     path = path.resolve()
     folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
     descriptor, draft = tempfile.mkstemp(prefix=".crdtd-backup-", dir=path.parent)

@@ -4,7 +4,7 @@ import logging
 import math
 import shlex
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -29,8 +29,13 @@ _FROM_BACKUP = "`crdtd import BACKUP` or `crdtd restore DOC --from BACKUP`"
 
 async def verify(store: Space) -> Checked:
     """Raises `Damaged`, and mending then follows by itself."""
-    async with store.engine.rewriting:
-        return await trio.to_thread.run_sync(checks.check, store.replica.database)
+    database = store.replica.database
+    with ExitStack() as stack:
+        async with store.engine.rewriting:
+            view = await trio.to_thread.run_sync(stack.enter_context, database.frozen())
+            if view is database:
+                return await trio.to_thread.run_sync(checks.check, view)
+        return await trio.to_thread.run_sync(checks.check, view)
 
 
 class Mender:

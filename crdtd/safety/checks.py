@@ -54,15 +54,12 @@ def _lacks_commits(path: Path, committed: float) -> bool:
 
 
 def check(database: Database) -> Checked:
-    """Nothing may be trimmed or swept meanwhile."""
-    if not database.is_in_place():
-        raise database.damaged("its file was deleted, emptied or replaced")
-    with database.frozen() as frozen:
-        frozen.check_tables()
-        Landmarks(frozen).within({})
-        checked = Checked(_check_pages(frozen), _check_log(frozen))
-        if frozen.one("PRAGMA integrity_check(1)") != "ok":
-            raise frozen.damaged("SQLite's own structures are corrupt")
+    """Nothing may be trimmed or swept in it meanwhile."""
+    database.check_tables()
+    Landmarks(database).within({})
+    checked = Checked(_check_pages(database), _check_log(database))
+    if database.one("PRAGMA integrity_check(1)") != "ok":
+        raise database.damaged("SQLite's own structures are corrupt")
     return checked
 
 

@@ -5,7 +5,7 @@ import shutil
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -95,6 +95,7 @@ class Database:
         self.on_damage: Callable[[], None] = lambda: None
         """Called once, in whichever thread finds it."""
         self._lock = threading.RLock()
+        self._freezing = threading.Lock()
         self._inodes: dict[bytes, int] = {}
         self.witness = Witness(path)
         self._connect(path)
@@ -176,23 +177,34 @@ class Database:
 
     @contextmanager
     def frozen(self) -> Iterator["Database"]:
-        """Yield the store as it is now, to read while others go on. Do not `shrink` meanwhile.
+        """Yield the store as it is now, to read while others go on; on a full disk, itself.
 
         Writes stay in the write-ahead log for so long, and the file itself is read.
         """
+        if not self.is_in_place():
+            raise self.damaged("its file was deleted, emptied or replaced")
+        with self._freezing, self._without_checkpoints():
+            try:
+                with self._file_alone() as view:
+                    yield view
+            except Damaged as damage:
+                if not self.damage:
+                    self.all("SELECT 1")  # fails if we were closed, which changes the file
+                raise self.damaged(damage.what) from damage
+
+    def _file_alone(self) -> AbstractContextManager["Database"]:
+        try:
+            self.all("PRAGMA wal_checkpoint")
+        except DiskFull:
+            self.all("PRAGMA shrink_memory")  # the disk is what counts, not SQLite's cache
+            return nullcontext(self)
+        return closing(ReadOnlyDatabase(self.path, "immutable=1"))
+
+    @contextmanager
+    def _without_checkpoints(self) -> Iterator[None]:
         self.all("PRAGMA wal_autocheckpoint = 0")
         try:
-            try:
-                self.all("PRAGMA wal_checkpoint")
-            except DiskFull:
-                self.all("PRAGMA shrink_memory")  # the disk is what counts, not SQLite's cache
-                view = None
-            else:
-                view = ReadOnlyDatabase(self.path, "immutable=1")
-            with closing(view) if view else nullcontext(self) as database:
-                yield database
-        except Damaged as damage:
-            raise self.damaged(damage.what) from damage
+            yield
         finally:
             with suppress(StorageError):  # news of damage may have closed it
                 self.all(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}")
@@ -251,7 +263,8 @@ class Database:
             while self.one("PRAGMA freelist_count"):
                 with self._lock:
                     self._connection.executescript("PRAGMA incremental_vacuum(1000)")
-        self.all("PRAGMA wal_checkpoint(TRUNCATE)")
+        with self._freezing:
+            self.all("PRAGMA wal_checkpoint(TRUNCATE)")
 
     @contextmanager
     def _translating(self) -> Iterator[None]:

@@ -96,8 +96,11 @@ def test_bad_backups_change_nothing(daemon, tmp_path):
         with pytest.raises(Invalid, match="No backup"):
             daemon.call(method)
     assert root(daemon) == before
-    assert daemon.cli("backup", file, "--space", "none", check=False).returncode
-    assert file.read_bytes() == data and list(tmp_path.iterdir()) == [file]
+    assert "another format" in daemon.cli("backup", file, check=False).stderr
+    assert file.read_bytes() == data
+    file.write_bytes(good)
+    assert "no space" in daemon.cli("backup", file, "--space", "none", check=False).stderr
+    assert file.read_bytes() == good and list(tmp_path.iterdir()) == [file]
 
 
 def mutate(rng, data):

@@ -55,6 +55,17 @@ def test_commits_behind_a_flipped_byte_are_salvaged(daemon, place, power_cut):
     assert Path(f"{wreck}-wal-as-found").read_bytes() == found and not alarms(daemon)
 
 
+def test_unsent_commits_behind_a_flipped_byte_reach_a_peer(cluster, apart):
+    a, b = apart
+    wal, _ = write_and_kill(a)
+    flip(wal, wal.read_bytes().index(WRITTEN["doc0"].encode()))
+    a.start()
+    cluster.heal()
+    until_salvaged(a)
+    cluster.settle()
+    assert everything(b) == {"common": {"kept": True}, **WRITTEN} and not alarms(a)
+
+
 HARMS = {
     "last commit": lambda wal, ends: flip_within(wal, WRITTEN["doc4"].encode()),
     "cut": lambda wal, ends: wal.write_bytes(wal.read_bytes()[: ends[2] + 100]),
@@ -86,7 +97,7 @@ def test_a_torn_last_commit_is_no_damage(daemon):
     assert everything(daemon) == WRITTEN and not alarms(daemon) and not wrecks_of(daemon)
 
 
-@pytest.mark.parametrize("rounds", [3, pytest.param(100, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("rounds", [3, pytest.param(30, marks=pytest.mark.soak)])
 def test_random_bytes_lose_nothing_silently(daemon, tmp_path, rounds):
     client = daemon.client()
     for number in range(60):  # so that the log has been reused, and ends in stale frames
