@@ -9,6 +9,8 @@ import trio
 from crdtd.errors import Invalid, ReadOnly
 from crdtd.net.messages import MAX_SPACES
 from crdtd.node.memberships import Membership, Memberships
+from crdtd.safety import kept
+from crdtd.safety.checks import is_present
 from crdtd.space import Space
 from crdtd.trust.identity import Identity
 from crdtd.trust.roster import Roster
@@ -101,8 +103,9 @@ async def install(memberships: Memberships, new: Membership, *, merge: bool) -> 
 
 async def _is_empty(store: Space) -> bool:
     """A store that cannot be read also counts no documents, and must not pass for empty."""
-    summary = await store.summary()
-    return not summary.docs and not summary.alarms
+    summary, path = await store.summary(), store.replica.database.path
+    has_wreck = path and any(map(is_present, kept.damaged(path)))
+    return not (summary.docs or summary.alarms or has_wreck)
 
 
 async def _drop(memberships: Memberships, space: str) -> None:
@@ -140,6 +143,11 @@ async def _check_nothing_is_lost(memberships: Memberships, membership: Membershi
         raise Invalid(
             f"This device is the only admin of {membership.alias!r}. Invite another with "
             "`crdtd invite --role admin`, or leave with --force."
+        )
+    if store.recovery.under_way and not empty and role != "reader":
+        raise Invalid(
+            f"The store of {membership.alias!r} was damaged, and may hold writes that no peer has "
+            "yet. Wait until `crdtd status` shows no alarm, or leave with --force."
         )
     keepers = [fellow for fellow in fellows if roles[fellow] != "reader"]
     if not empty and role != "reader" and all(store.behind(keeper) for keeper in keepers):

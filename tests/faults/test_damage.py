@@ -336,3 +336,16 @@ def test_with_only_a_reader_left_the_alarm_says_how_to_use_its_copy(cluster, dae
     daemon.cli("import", tmp_path / "copy")
     cluster.settle(daemon, reader)
     assert everything(reader) == {"count": {"n": 4}}
+
+
+def test_a_store_that_damage_emptied_is_not_deleted_as_empty(cluster, apart):
+    a, _ = apart
+    loner = cluster.start()
+    incr(loner)
+    for daemon in (a, loner):
+        daemon.stop()
+        flip(store_of(daemon), 3)
+        daemon.start()
+    assert "was damaged" in a.cli("space", "leave", "personal", check=False).stderr
+    loner.cli("space", "rotate", "personal")
+    assert wrecks_of(a) and wrecks_of(loner)
