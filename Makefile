@@ -25,7 +25,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 soak: setup
-	$(BIN)/pytest -n auto -m soak $(ARGS)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m soak $(ARGS)
 
 demo: setup
 	$(BIN)/python examples/demo.py
