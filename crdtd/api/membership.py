@@ -91,6 +91,7 @@ class SpaceInfo(msgspec.Struct):
     id: str
     role: str
     history: bool
+    base_window: float
     members: list[Member]
 
 
@@ -207,4 +208,5 @@ def _describe(node: Node, membership: Membership) -> SpaceInfo:
     members = [Member(one, node.device_name(one), role) for one, role in roster.roles().items()]
     members.sort(key=lambda member: (member.name, member.id))
     role = role_in(node, membership)
-    return SpaceInfo(membership.alias, roster.space, role, roster.keeps_history, members)
+    window = node.memberships.config.base_window
+    return SpaceInfo(membership.alias, roster.space, role, roster.keeps_history, window, members)

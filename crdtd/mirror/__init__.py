@@ -8,4 +8,5 @@ targets      which file belongs to which document
 files        reading and replacing a file that an editor may be saving
 documents    the daemon's side, with writes that survive a crash
 state        what was last mirrored
+forgetting   keeps deleted text out of that, in a space without history
 """

@@ -47,12 +47,19 @@ class Documents:
 
     def check_store(self) -> None:
         """Notice a store that was wiped, replaced or rolled back: what it lacks was not deleted."""
-        foreign, version = self.store_is_foreign(), self._version()
+        foreign, version, window = self.store_is_foreign(), self._version(), self._window()
         with self._state.transaction():
             for name in self._state.names() if foreign else ():
                 if record := self._state.record(name):
                     self._state.save(name, msgspec.structs.replace(record, foreign=True))
             self._state.set("version", version)
+            self._state.set("window", window)
+
+    def _window(self) -> float | None:
+        """Return for how many seconds deleted text may be kept, if the space has no history."""
+        spaces = self._client.call("space.list")["spaces"]
+        ours = (space for space in spaces if self._space in (space["name"], space["id"]))
+        return next((space["base_window"] for space in ours if not space["history"]), None)
 
     def store_is_foreign(self) -> bool:
         """Is the last version that we saw one that this store never gave?"""

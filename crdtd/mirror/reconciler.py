@@ -11,14 +11,16 @@ from crdtd.mirror import files
 from crdtd.mirror.documents import Document, Documents
 from crdtd.mirror.errors import Busy, Missing, Paused, Undecided, Unsettled
 from crdtd.mirror.formats import Format
-from crdtd.mirror.origin import find_origin
-from crdtd.mirror.state import Content, Record, Snapshot, State
+from crdtd.mirror.origin import continues, find_origin, predates
+from crdtd.mirror.state import Arrival, Content, Record, Snapshot, State
 
 Keep = Literal["file", "doc"]
 
 # Editors reload or warn. So once an edit has been in the file this long, a save without it is more
 # likely to be meant than stale: it is taken at its word, with a copy of what it displaced.
 STALE_BUFFER_SECONDS = 3600
+OPEN_BUFFER_SECONDS = 7 * 86400  # how long an editor may sit on a file that others save
+NEW_BUFFER_SECONDS = 86400  # and on one that the mirror has created or replaced whole
 NOT_SEEN = "was saved without edits from elsewhere, which its editor may not have seen"
 
 
@@ -86,9 +88,10 @@ class Reconciler:
         if record and document and document.key == record.snapshots[-1].key:
             self._documents.delete(self._name, document.version)
             self._tell("was deleted, and so is its document. `crdtd restore` can bring it back.")
-        else:
+            self._forget()
+        elif document:
             self._tell("was deleted, but comes back, because its document was edited meanwhile.")
-        self._forget()
+            self._download_over(None, document)
         self.sync(removable=True)
 
     # A side is missing, or the two have not met.
@@ -136,15 +139,21 @@ class Reconciler:
         self._documents.put(self._name, record, saved, saved.value, base=base, type=type)
 
     def _download_over(self, data: bytes | None, document: Document) -> None:
-        rendered = self._format.render(document.value, self._if_readable(data))
+        like, known = self._if_readable(data), self._state.record(self._name)
+        rendered = self._format.render(document.value, like)
+        last = self._value(known.snapshots[-1]) if known else self._format.blank
+        loaded = Content(self._format.parse(like) if like else last)  # an editor may hold it
+        after, until = Snapshot(document.key, None), time.time() + NEW_BUFFER_SECONDS
+        arrival = Arrival([Snapshot(loaded.key, None)], after, until)
         if data is None:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             files.create(self._path, rendered)
-            self._remember(rendered, document)
+            snapshots = [Snapshot(document.key, document.version)]
+            self._save(Record(files.digest(rendered), snapshots, arrival), document, loaded)
             return
         if data:
             self._keep_aside(data, "gave way to its document")
-        self._write(Record(files.digest(data), []), data, rendered, document)
+        self._write(Record(files.digest(data), [], arrival), data, rendered, document, loaded)
 
     def _if_readable(self, data: bytes | None) -> bytes:
         try:
@@ -194,25 +203,40 @@ class Reconciler:
 
     def _origin(self, record: Record, data: bytes, saved: Content) -> Snapshot:
         """Find what the save was made from, and keep a copy of whatever it may erase unseen."""
-        snapshots, distance = record.snapshots, self._format.distance
+        snapshots, now = record.snapshots, time.time()
         values = list(map(self._value, snapshots))
-        position, doubtful = find_origin(saved.value, values, distance)
+        gaps = {at for at, snapshot in enumerate(snapshots) if snapshot.after_gap}
+        position, doubtful = find_origin(saved.value, values, self._format, gaps)
         newest = len(snapshots) - 1
-        recent = time.time() - STALE_BUFFER_SECONDS
-        if position < newest and snapshots[position + 1].since < recent:
+        if position < newest and (
+            snapshots[position].partial
+            or snapshots[position + 1].since < now - STALE_BUFFER_SECONDS
+        ):
             position, doubtful = newest, True
-        earlier = record.earlier if record.earlier and record.earlier.since > recent else None
-        if earlier and not doubtful:
-            from_origin = distance(values[position], saved.value)
-            doubtful = distance(self._value(earlier), saved.value) < from_origin
-        if doubtful:
+        record.was_stale = position < newest
+        if record.arrival and record.arrival.until < now:
+            record.arrival = None
+        if doubtful or self._is_older(record, values[0], values[position], saved.value):
             self._keep_aside(self._format.render(values[newest], data), NOT_SEEN)
-        elif position < newest:
+            record.arrival = record.before_save = None
+            return snapshots[position]
+        if position < newest:
             self._tell(f"{NOT_SEEN}. They are merged back in; reload the file.")
-        record.earlier = None if doubtful else earlier
-        if position > 0 and not doubtful and not earlier:
-            record.earlier = Snapshot(snapshots[0].key, None)
+        if position > 0:
+            before = [snapshots[at] for at in sorted({0, position - 1})]
+            record.arrival = Arrival(before, snapshots[position], now + OPEN_BUFFER_SECONDS)
+        record.before_save = snapshots[position] if record.arrival else None
         return snapshots[position]
+
+    def _is_older(self, record: Record, last_save: Any, origin: Any, saved: Any) -> bool:
+        """May a save come from a second editor, which loaded the file before the last save?"""
+        format, arrival, before_save = self._format, record.arrival, record.before_save
+        if arrival is None:
+            return False
+        if before_save and continues(format, self._value(before_save), last_save, saved):
+            return False
+        arrived = self._value(arrival.after)
+        return any(predates(format, self._value(s), arrived, origin, saved) for s in arrival.before)
 
     # From the document to the file.
 
@@ -238,12 +262,15 @@ class Reconciler:
         record.foreign = False
         self._write(record, data, rendered, document)
 
-    def _write(self, record: Record, data: bytes, rendered: bytes, document: Document) -> None:
+    def _write(
+        self, record: Record, data: bytes, rendered: bytes, document: Document, *also: Content
+    ) -> None:
         """The new content is noted first, so that after a crash it is not taken for a save."""
         files.prepare(self._path, rendered)
-        record.snapshots.append(Snapshot(document.key, document.version))
+        after_gap = record.was_stale and len(record.snapshots) == 1
+        record.snapshots.append(Snapshot(document.key, document.version, after_gap=after_gap))
         record.writing = files.digest(rendered)
-        self._save(record, document)
+        self._save(record, document, *also)
         swapped = files.swap(self._path, data)
         self._end_write(record, swapped=swapped)
         if not swapped:
@@ -290,11 +317,12 @@ class Reconciler:
     def _remember(self, data: bytes, document: Document) -> None:
         self._save(Record(files.digest(data), [Snapshot(document.key, document.version)]), document)
 
-    def _save(self, record: Record, new: Document | None = None) -> None:
+    def _save(self, record: Record, new: Document | None = None, *also: Content) -> None:
         with self._state.transaction():
             if new:
                 self._state.set("version", new.version)
-                self._state.add_content(self._name, new)
+                for content in new, *also:
+                    self._state.add_content(self._name, content)
             self._state.save(self._name, record)
 
     def _forget(self) -> None:

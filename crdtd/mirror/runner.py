@@ -1,6 +1,7 @@
 """Waits for files or documents to change, and reconciles each one that did."""
 
 import contextlib
+import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,18 +9,20 @@ from pathlib import Path
 
 from crdtd.client import Client, DaemonUnreachable
 from crdtd.errors import CrdtdError, Recovering, StorageError
+from crdtd.mirror import forgetting
 from crdtd.mirror.documents import Documents
 from crdtd.mirror.errors import Busy, Missing, Paused, Undecided, Unsettled
 from crdtd.mirror.formats import format_of
 from crdtd.mirror.reconciler import Keep, Reconciler
 from crdtd.mirror.state import State
-from crdtd.mirror.targets import MARKER, Folder, Target, is_skipped
+from crdtd.mirror.targets import MARKER, Folder, Target, is_skipped, is_usable
 from crdtd.mirror.watching import FileWatcher
 
 GRACE_SECONDS = 1.0  # a save may leave a file missing, empty or open for this long
 QUICKEST_RETRY_SECONDS = 0.005
 DISK_RETRY_SECONDS = 5.0
 REDIAL_SECONDS = 0.25
+LONGEST_TIMER_SECONDS = 3600.0  # the wall clock may jump, or the machine sleep
 
 
 @dataclass
@@ -41,7 +44,7 @@ class Mirror:
         self._tell = tell
         self._keep = keep
         self._due: dict[str, float] = {}
-        self._last_vanished = 0.0
+        self._last_vanished = self._retry_forgetting = 0.0
         self._started = False
 
     def run_once(self) -> None:
@@ -67,6 +70,7 @@ class Mirror:
                     if not complained:
                         self._tell(f"{error} Saves are merged once it answers.")
                     complained = True
+                    self._forget_if_due()
                     time.sleep(REDIAL_SECONDS)
 
     def _begin(self, client: Client) -> Documents:
@@ -110,11 +114,14 @@ class Mirror:
             self._rescan(documents)
             return
         for name in names - {""}:
-            if self._state.record(name) or name in self.troubles or folder.holds_file(name):
+            if name in self.troubles or folder.holds_file(name):
                 self._schedule([name])
             self._schedule([other for other in self.troubles if name.startswith(f"{other}/")])
             # A subfolder comes and goes with one event for all that it holds.
-            self._schedule([*folder.names(name), *self._state.names(f"{name}/")])
+            self._schedule(folder.names(name))
+            if is_usable(name):
+                self._schedule([name] if self._state.record(name) else [])
+                self._schedule(self._state.names(f"{name}/"))
 
     def _rescan(self, documents: Documents) -> None:
         if isinstance(self._target, Folder):
@@ -127,9 +134,20 @@ class Mirror:
         self._due.update((name, 0.0) for name in names if not is_skipped(name))
 
     def _idle_seconds(self) -> float | None:
-        return max(0, min(self._due.values()) - time.monotonic()) if self._due else None
+        now = time.monotonic()
+        forget = max(forgetting.seconds_until_due(self._state), self._retry_forgetting - now)
+        seconds = min(forget, min(self._due.values(), default=math.inf) - now)
+        return None if seconds == math.inf else min(max(0, seconds), LONGEST_TIMER_SECONDS)
+
+    def _forget_if_due(self) -> None:
+        if forgetting.seconds_until_due(self._state) <= 0:
+            try:
+                forgetting.forget_deleted(self._state)
+            except StorageError:
+                self._retry_forgetting = time.monotonic() + DISK_RETRY_SECONDS
 
     def _work(self, documents: Documents) -> None:
+        self._forget_if_due()
         if not self._folder_is_there():
             self._due.clear()
         now = time.monotonic()

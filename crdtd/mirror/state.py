@@ -22,7 +22,7 @@ RECENT_SNAPSHOTS = 8  # an editor most likely holds one of these, however briefl
 _SCHEMA = f"""
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
-    PRAGMA secure_delete = FAST;
+    PRAGMA secure_delete = ON;
     CREATE TABLE IF NOT EXISTS settings (key TEXT PRIMARY KEY, value BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS records (name TEXT PRIMARY KEY, record BLOB NOT NULL);
     CREATE TABLE IF NOT EXISTS contents (name TEXT, key TEXT, value BLOB, PRIMARY KEY (name, key));
@@ -46,13 +46,25 @@ class Snapshot(msgspec.Struct):
     # A base at which the document, with our own later writes, is this value. None if there is none.
     version: str | None
     since: float = msgspec.field(default_factory=time.time)
+    after_gap: bool = False  # an editor may hold an earlier content that is not kept
+    partial: bool = False  # it lacks the text that has been deleted since
+
+
+class Arrival(msgspec.Struct):
+    """The last edits from elsewhere before the last save. A second editor may lack them."""
+
+    before: list[Snapshot]
+    after: Snapshot
+    until: float
 
 
 class Record(msgspec.Struct):
     digest: str  # of the file as last read or written
     # The last save and what we wrote since, oldest first: whatever an editor may have loaded.
     snapshots: list[Snapshot]
-    earlier: Snapshot | None = None  # a second editor may still hold the save before those
+    arrival: Arrival | None = None
+    before_save: Snapshot | None = None  # with an arrival, what the last save was made from
+    was_stale: bool = False  # the last save was, so the contents that it lacked are a gap
     writing: str | None = None  # the digest of the last snapshot, while it may not be in the file
     conflicts: int = 0  # how many the user has been told of
     foreign: bool = False  # the daemon's store may not be the one that this was mirrored to
@@ -62,7 +74,13 @@ class Record(msgspec.Struct):
         kept = self.snapshots
         while len(kept) > MAX_SNAPSHOTS:
             older = range(1, len(kept) - RECENT_SNAPSHOTS)
-            del kept[min(older, key=lambda i: kept[i + 1].since - kept[i].since)]
+            briefest = min(older, key=lambda i: kept[i + 1].since - kept[i].since)
+            del kept[briefest]
+            kept[briefest].after_gap = True
+
+    def contents(self) -> list[Snapshot]:
+        arrival = [*self.arrival.before, self.arrival.after] if self.arrival else []
+        return [*arrival, *filter(None, [self.before_save]), *self.snapshots]
 
 
 class State:
@@ -120,10 +138,12 @@ class State:
         """Store a value. It lasts until a record is saved that does not refer to it."""
         row = (name, content.key, content.encoded)
         self._db.execute("INSERT OR IGNORE INTO contents VALUES (?, ?, ?)", row)
+        self.note_change()
 
     def save(self, name: str, record: Record) -> None:
         self._db.execute("REPLACE INTO records VALUES (?, ?)", (name, msgspec.json.encode(record)))
-        keys = [snapshot.key for snapshot in (*record.snapshots, record.earlier) if snapshot]
+        self.note_change()
+        keys = [snapshot.key for snapshot in record.contents()]
         self._db.execute(
             "DELETE FROM contents WHERE name = ? AND key NOT IN (SELECT value FROM json_each(?))",
             (name, msgspec.json.encode(keys).decode()),
@@ -132,3 +152,14 @@ class State:
     def forget(self, name: str) -> None:
         self._db.execute("DELETE FROM records WHERE name = ?", (name,))
         self._db.execute("DELETE FROM contents WHERE name = ?", (name,))
+        self.note_change()
+
+    def note_change(self) -> None:
+        """Keep the time of the first change since deleted text was last forgotten."""
+        if self.setting("changed") is None:
+            self.set("changed", time.time())
+
+    def clear_log(self) -> None:
+        """SQLite's write-ahead log holds earlier states of every row."""
+        with self.transaction():
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")

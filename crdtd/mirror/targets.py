@@ -66,7 +66,7 @@ class Folder(_Ends):
 
     def path(self, name: str) -> Path:
         """Names come from peers, so this is the one gate between them and the file system."""
-        if _UNUSABLE.search(name) or {"", ".", ".."} & set(name.split("/")):
+        if not is_usable(name):
             raise Paused("is skipped: that is no name for a file in this folder. Rename it.")
         path = self.root
         for part in name.split("/"):
@@ -117,6 +117,10 @@ class Folder(_Ends):
 
 
 Target = SingleFile | Folder
+
+
+def is_usable(name: str) -> bool:
+    return not (_UNUSABLE.search(name) or {"", ".", ".."} & set(name.split("/")))
 
 
 def is_skipped(name: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from crdtd.diffing import sequence_edits
+from crdtd.diffing import Edit, sequence_edits
 from crdtd.mirror.errors import Paused
 from crdtd.mirror.formats import encoding
 from crdtd.mirror.formats.json_layout import canonical, item_edits, rewrite
@@ -19,6 +19,7 @@ _ABSENT = msgspec.Raw(b"absent")  # its encoding equals no value's
 
 class JsonFormat:
     type: str | None = None
+    blank: Any = None
 
     def parse(self, data: bytes) -> Any:
         text = encoding.decode(data)
@@ -32,9 +33,11 @@ class JsonFormat:
     def render(self, value: Any, like: bytes) -> bytes:
         return encoding.encode(rewrite(encoding.decode(like), value), like)
 
-    def distance(self, old: Any, new: Any) -> float:
-        edits = sequence_edits(list(_leaves(old, ())), list(_leaves(new, ())))
-        return LEAF_WEIGHT * sum(b - a + d - c for a, b, c, d in edits)
+    def edits(self, old: Any, new: Any) -> list[Edit]:
+        return sequence_edits(list(_leaves(old, ())), list(_leaves(new, ())))
+
+    def weigh(self, value: Any, start: int, stop: int) -> float:
+        return LEAF_WEIGHT * (stop - start)
 
     def merge(self, base: Any, ours: Any, theirs: Any) -> tuple[Any, bool]:
         overruled: list[Any] = []

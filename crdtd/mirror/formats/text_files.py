@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from crdtd.diffing import text_edits
+from crdtd.diffing import Edit, text_edits
 from crdtd.mirror.errors import Paused
 from crdtd.mirror.formats import encoding
 from crdtd.mirror.formats.merging import regions
@@ -15,6 +15,7 @@ PUNCTUATION_WEIGHT = 1 / 128
 
 class TextFormat:
     type: str | None = "text"
+    blank: Any = ""
 
     def parse(self, data: bytes) -> str:
         return encoding.decode(data)
@@ -22,10 +23,12 @@ class TextFormat:
     def render(self, value: Any, like: bytes) -> bytes:
         return encoding.encode(_text(value), like)
 
-    def distance(self, old: str, new: str) -> float:
-        changed = "".join(old[a:b] + new[c:d] for a, b, c, d in text_edits(old, new))
-        letters = len(_NOT_LETTERS.sub("", changed))
-        return letters + PUNCTUATION_WEIGHT * (len(changed) - letters)
+    def edits(self, old: str, new: str) -> list[Edit]:
+        return text_edits(old, new)
+
+    def weigh(self, value: str, start: int, stop: int) -> float:
+        letters = len(_NOT_LETTERS.sub("", value[start:stop]))
+        return letters + PUNCTUATION_WEIGHT * (stop - start - letters)
 
     def merge(self, base: str, ours: str, theirs: Any) -> tuple[str, bool]:
         """As in the daemon, all that either side removed goes and all that it inserted stays."""
