@@ -128,7 +128,7 @@ def test_a_second_device_on_one_side_discards_its_copy(cluster, tmp_path):
     assert everything(c)["count"] == {"n": 211}
 
 
-def forget_log(daemon):
+def forget_log(daemon, also="SELECT 1"):
     """Leave only pages, as a repair or expiry does."""
     daemon.call("status")  # folds the log
     daemon.stop()
@@ -138,6 +138,7 @@ def forget_log(daemon):
     )
     query(path, floor)
     query(path, "DELETE FROM log")
+    query(path, also)
     query(path, "DELETE FROM snapshots WHERE number < (SELECT max(number) FROM snapshots)")
     daemon.start()
 
@@ -198,3 +199,14 @@ def test_unfork_saves_the_values_that_had_lost_a_conflict(cluster, tmp_path):
         "count": {"n": 2, "title": "winner"},
         "count.recovered": {"/title": [{"loser": [1]}]},
     }
+
+
+def test_past_the_last_landmark_the_shorter_history_can_be_read_back(cluster, tmp_path):
+    a, b = fork(cluster, tmp_path, incr, typing("AAA", 10, 9), typing("BBB", 1000, 1))
+    a.restart()
+    before = a.call("get", doc="notes")
+    forget_log(b, "DELETE FROM landmarks")
+    cluster.heal()
+    cluster.settle()
+    assert a.call("get", doc="notes", at=before["version"])["value"] == {"text": "BBB"}
+    assert "BBB" in a.cli("diff", "notes").stdout
