@@ -100,6 +100,7 @@ class Upkeep:
         """Return the wall time at which the next round is due, if nothing changes before."""
         replica = self._replica
         await self.checkpoint()
+        replica.database.expect_bulk(False)
         async with self._engine.rewriting:
             await self._collector.note_changes()
             expired, due = await trio.to_thread.run_sync(retention.expire, replica, self._retention)

@@ -15,7 +15,9 @@ from crdtd.store.witness import Witness
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"crdt")
 _SIGNS_OF_DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CONSTRAINT
-_CHECKPOINT_PAGES = 128
+# A short log is soon overwritten in place, which syncs faster than a file that grows.
+_SHORT_WAL_PAGES = 128
+_LONG_WAL_PAGES = 1024
 _ROOM_BYTES = 1 << 20
 
 # Pages have hashes and the log has checksums. Each row of these small tables holds itself twice.
@@ -129,8 +131,7 @@ class Database:
         self._connection.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON;"
         )
-        # A short log is soon overwritten in place, which syncs faster than a file that grows.
-        self._connection.execute(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}")
+        self.all(f"PRAGMA wal_autocheckpoint = {_SHORT_WAL_PAGES}")
         if version == 0:
             self._connection.executescript(_SCHEMA)
         self.check_tables()
@@ -207,7 +208,14 @@ class Database:
             yield
         finally:
             with suppress(StorageError):  # news of damage may have closed it
-                self.all(f"PRAGMA wal_autocheckpoint = {_CHECKPOINT_PAGES}")
+                self.all(f"PRAGMA wal_autocheckpoint = {_SHORT_WAL_PAGES}")
+
+    def expect_bulk(self, expected: bool = True) -> None:
+        """While pages pour in, copy the write-ahead log into the file less often."""
+        with self._lock:
+            if self.one("PRAGMA wal_autocheckpoint"):  # else it is `frozen`
+                pages = _LONG_WAL_PAGES if expected else _SHORT_WAL_PAGES
+                self.all(f"PRAGMA wal_autocheckpoint = {pages}")
 
     def copy_to(self, path: Path) -> None:
         """Copy what this connection can still read, even if its file is gone."""

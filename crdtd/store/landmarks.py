@@ -18,6 +18,8 @@ from crdtd.lattice.facts import Counter, ReplicaId, Vector
 from crdtd.store.database import Database
 
 KEPT = 20_000
+FOR_NEWCOMER = 256
+"""It has nothing to compare them with, and its download should not grow with the space's age."""
 _MAX_BYTES = 64 * KEPT
 Checksum = Annotated[int, Meta(ge=0, lt=1 << 32)]
 
@@ -93,7 +95,7 @@ class Landmarks:
     def for_peer(self, ours: Vector, theirs: Vector, latest: Mapping[int, int]) -> list[Landmark]:
         """Return those of our state that a peer lacks, and one more to compare with its own."""
         if not any(theirs.values()):
-            return self.within(ours)
+            return self.within(ours)[-FOR_NEWCOMER:]
         return [
             landmark
             for replica, counter in ours.items()

@@ -92,6 +92,7 @@ class Pages:
         self._unsaved = {}
 
     def store(self, pages: list[tuple[bytes, bytes]]) -> None:
+        self.database.expect_bulk()
         with self.database.transaction():
             self.database.many("INSERT OR IGNORE INTO pages VALUES (?, ?)", pages)
 

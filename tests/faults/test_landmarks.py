@@ -40,6 +40,13 @@ def test_a_fork_shows_from_either_side_and_gaps_never_fake_one():
         assert not is_noticed(*some) and not is_noticed(*reversed(some)), seed
 
 
+def test_a_newcomer_gets_a_bounded_number_however_long_the_history():
+    history, at = continued(random.Random(0), [], 0, 5000)
+    offered = holding(history).for_peer({1: at}, {}, {})
+    assert offered == history[-landmarks.FOR_NEWCOMER :]
+    assert len(landmarks.pack(offered)) < 5000
+
+
 def test_only_the_latest_are_kept_and_a_corrupt_one_is_damage(monkeypatch):
     monkeypatch.setattr(landmarks, "KEPT", 5)
     history, at = continued(random.Random(0), [], 0, 20)
