@@ -92,7 +92,11 @@ def _run(target: Target, keep: Keep | None, *, once: bool) -> int:
 def _install(target: Target, keep: Keep | None) -> None:
     unit = _unit_path(target)
     text = _unit_text(target)
-    systemctl(False, "daemon-reload")  # without a systemd, fail before changing anything
+    try:
+        systemctl(False, "daemon-reload")  # without a systemd, fail before changing anything
+    except CrdtdError as error:
+        cause = str(error).splitlines()[0]
+        raise CrdtdError(f"{cause}\nWithout systemd, leave out --install.") from None
     if unit.exists():
         systemctl(False, "stop", unit.name)
     _run(target, keep, once=True)  # here, so that the unit never holds --keep

@@ -5,6 +5,7 @@ word, that save removes other people's edits. Only its content can tell. Of the 
 older content to a newer one, a save made from the newer holds all, and one from the older none.
 """
 
+import math
 from bisect import bisect_right
 from collections.abc import Container, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from crdtd.mirror.formats import Format
 # In the units of a format's `weigh`, which are about letters:
 CHANCE = 16  # two people's separate edits may have this much in common
 PROOF = 64  # nobody types this much of an edit without having seen it
+
+_UNITS_AT_ONCE = 4096
 
 
 class Origin(NamedTuple):
@@ -29,9 +32,16 @@ class Passage(NamedTuple):
     undone: bool
 
 
-def distance(format: Format, old: Any, new: Any) -> float:
-    edits = format.edits(old, new)
-    return sum(format.weigh(old, a, b) + format.weigh(new, c, d) for a, b, c, d in edits)
+def distance(format: Format, old: Any, new: Any, limit: float = math.inf) -> float:
+    """It stops counting once beyond `limit`, since weighing a whole book is slow."""
+    total = 0.0
+    for a, b, c, d in format.edits(old, new):
+        for value, start, stop in (old, a, b), (new, c, d):
+            for at in range(start, stop, _UNITS_AT_ONCE):
+                total += format.weigh(value, at, min(at + _UNITS_AT_ONCE, stop))
+                if total > limit:
+                    return total
+    return total
 
 
 def find_origin(
@@ -75,8 +85,8 @@ def continues(format: Format, older: Any, newer: Any, saved: Any) -> bool:
 
 def predates(format: Format, older: Any, arrived: Any, origin: Any, saved: Any) -> bool:
     """Does a save drop part of an edit that arrived, and at least half of all changes since?"""
-    away = distance(format, older, saved)
-    if away > distance(format, origin, saved):
+    edited = distance(format, origin, saved)
+    if (away := distance(format, older, saved, limit=edited)) > edited:
         return False
     held = distance(format, older, origin) - distance(format, arrived, origin)
     return away - distance(format, arrived, saved) < held
