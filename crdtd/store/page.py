@@ -10,14 +10,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from itertools import chain
-from operator import lt
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct
-
-from crdtd.lattice import encoding, slots, validation
+from crdtd.lattice import encoding, slots
 from crdtd.lattice.encoding import Malformed
-from crdtd.lattice.facts import Cell, Counter, Fact, Vector, last_counter
+from crdtd.lattice.facts import Cell, Fact, Vector, last_counter
 from crdtd.lattice.slots import Slot
 from crdtd.lattice.types import register
 from crdtd.store import columns
@@ -162,12 +159,13 @@ class Page:
         return sha256(plain).digest(), encoding.compress(*encoded)
 
     @classmethod
-    def decode(cls, digest: bytes, compressed: bytes, *, trusted: bool = True) -> "Page":
-        """Raises `Malformed` on a wrong hash and, unless `trusted`, on any unsafe content."""
+    def decode(cls, digest: bytes, compressed: bytes) -> "Page":
+        """Decode a page that was made or vetted here. Raises `Malformed` on a wrong hash."""
         plain = unseal(digest, compressed)
-        fields = encoding.decode_unchecked(plain)
-        if not trusted:
-            _check_fields(fields)
+        return cls.from_fields(encoding.decode_unchecked(plain), len(plain))
+
+    @classmethod
+    def from_fields(cls, fields: Sequence[Any], encoded_bytes: int) -> "Page":
         level, sections, keys = fields[0], Coded(*fields[1:3]), columns.split(*fields[3:5])
         values: list[Any] = [Coded(*fields[5:7]), Coded(*fields[7:9])]
         if fields[11:]:
@@ -176,112 +174,11 @@ class Page:
             values.append([next(plain_rows if replica else run_rows, ()) for replica in values[1]])
         elif not level:
             values.append(columns.split(*fields[9:11]))
-        size = len(plain) * (1 if type(values[-1]) is columns.Strings else 5)
+        size = encoded_bytes * (1 if type(values[-1]) is columns.Strings else 5)
         size += (
             600 + 100 * len(fields[1]) + 40 * len(fields[5]) + 8 * len(fields[2]) * (not fields[3])
         )
         page = cls(level, sections, keys, values, size)
-        if not trusted:
-            _check_rows(page)
         if level:
             page.children = list(zip(sections, keys, strict=True))[:-1], values[0][:]
         return page
-
-
-_Rows = Meta(min_length=1, max_length=MAX_ROWS)
-_Codes = bytes | tuple[Annotated[int, Meta(ge=0)], ...]
-_Width = Annotated[int, Meta(ge=0, le=encoding.MAX_BYTES)]
-_Column = str | tuple[Any, ...]
-_Numbers = tuple[int, ...]
-
-
-class _Slots(Struct, array_like=True, forbid_unknown_fields=True):
-    level: Annotated[int, Meta(ge=0, le=MAX_LEVEL)]
-    sections: Annotated[tuple[str, ...], _Rows]
-    section_codes: _Codes
-    key_width: _Width
-    keys: str | tuple[str, ...]
-
-
-class _Branch(_Slots):
-    hashes: Annotated[tuple[Annotated[bytes, Meta(min_length=32, max_length=32)], ...], _Rows]
-    hash_codes: _Codes
-    notable: Annotated[tuple[bool, ...], _Rows]
-    notable_codes: _Codes
-
-
-class _Leaf(_Slots):
-    counters: Annotated[tuple[Counter, ...], _Rows]
-    counter_codes: _Codes
-    replicas: Annotated[tuple[Annotated[int, Meta(ge=0, le=(1 << 63) - 1)], ...], _Rows]
-    replica_codes: _Codes
-    payload_width: _Width
-    payloads: _Column
-
-
-class _LeafWithRuns(_Leaf):
-    counts: Annotated[tuple[Annotated[int, Meta(ge=0)], ...], _Rows]
-    bases: _Numbers
-    authors: _Numbers
-    gaps: _Numbers
-    extra_lengths: _Numbers
-    data_width: _Width
-    data: _Column
-
-
-_SHAPES = {len(shape.__struct_fields__): shape for shape in (_Branch, _Leaf, _LeafWithRuns)}
-
-
-def _check_fields(fields: Any) -> None:
-    if type(fields) is not tuple or (shape := _SHAPES.get(len(fields))) is None:
-        raise Malformed("a page has the wrong number of fields")
-    page = encoding.check(fields, shape)
-    if bool(page.level) != (shape is _Branch):
-        raise Malformed("a page's fields do not fit its level")
-    for distinct, codes in (fields[1:3], fields[5:7], fields[7:9]):
-        if not 0 < len(codes) <= MAX_ROWS or len(codes) != len(page.section_codes):
-            raise Malformed("a page's columns differ in length")
-        if codes.count(0) < len(codes) and max(codes) >= len(distinct):
-            raise Malformed("a page has a code for no value")
-    if len(columns.split(page.key_width, page.keys)) != len(page.section_codes):
-        raise Malformed("a page's columns differ in length")
-    names, codes = page.sections, page.section_codes
-    if names[1:] and not (all(map(lt, names, names[1:])) and list(codes) == sorted(codes)):
-        raise Malformed("a page's sections are out of order")
-
-
-def _check_rows(page: Page) -> None:
-    all_keys = list(page.keys)
-    if len(page.values[-1]) != len(all_keys):
-        raise Malformed("a page's columns differ in length")
-    for section, start, stop in page.spans():
-        keys = all_keys[start:stop]
-        if not all(map(lt, keys, keys[1:])):
-            raise Malformed("a page's keys are out of order")
-        if page.level:
-            continue
-        doc, local = slots.unqualify(section)
-        validation.check_document_name(doc)
-        if slots.qualify(doc, local) != section:
-            raise Malformed("bad section")
-        counters, replicas, column = page.values
-        payloads: Sequence[Any]
-        if local[0] in slots.RUN_TABLES or not (
-            counters.lacks(0, start, stop) and replicas.lacks(0, start, stop)
-        ):
-            payloads = [fact[-1] for i in range(start, stop) for fact in _checked(page, i, local)]
-        else:
-            # One string stands for a column that can hold nothing else.
-            payloads = ("",) if type(column) is columns.Strings else column[start:stop]
-        validation.check_contents(local, keys, payloads)
-
-
-def _checked(page: Page, index: int, section: str) -> Cell:
-    try:
-        cell = page.cell(index)
-    except (TypeError, ValueError) as error:
-        raise Malformed("a badly packed cell") from error
-    validation.check_cell(section, cell)
-    if not cell:
-        raise Malformed("an empty cell")
-    return cell

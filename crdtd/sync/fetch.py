@@ -10,6 +10,7 @@ from crdtd.lattice.slots import Slot
 from crdtd.store.page import Page, Row
 from crdtd.store.pages import Pages
 from crdtd.store.tree import Tree
+from crdtd.store.vetting import vetted
 from crdtd.sync.messages import Offer, Want
 
 _BYTES_PER_COMMIT = 1 << 20
@@ -45,7 +46,7 @@ class Fetch:
         self.tree = Tree(pages, offer.root)
         self.received = 0
         if offer.root:
-            root = Page.decode(offer.root, offer.root_page, trusted=False)
+            root = vetted(offer.root, offer.root_page)
             self._accept(offer.root, offer.root_page, root, ("", ""))
 
     @property
@@ -57,7 +58,7 @@ class Fetch:
             raise Malformed("pages that were not asked for")
         for compressed in pages:
             expected = self._expected.popleft()
-            page = Page.decode(expected.digest, compressed, trusted=False)
+            page = vetted(expected.digest, compressed)
             expected.check(page)
             self._accept(expected.digest, compressed, page, expected.after)
 
