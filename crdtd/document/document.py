@@ -92,13 +92,15 @@ class Document:
         if obj[:1] == LIST and (moved := self.outline.floating.get(objects.item_id((obj, key)))):
             self._disturb_stored(place_of(moved))
 
-    def _before_member(self, name: str, key: str, cell: Cell) -> None:
+    def _before_member(self, name: str, slot: str, cell: Cell) -> None:
         obj = name[1:-1]
-        contains = members.SET_TYPES[obj[0]].contains
-        was = contains(self.cells.get(name, key))
+        was = members.held(obj[0], slot, self.cells.get(name, slot))
+        now = members.held(obj[0], slot, cell)
+        if was == now or not (key := was or now):
+            return
         if self.before:
-            self.before.members.setdefault((obj, key), was)
-        if was != contains(cell) and (index := self._sorted_members.get(obj)) is not None:
+            self.before.members.setdefault((obj, key), bool(was))
+        if (index := self._sorted_members.get(obj)) is not None:
             if was:
                 del index[bisect_left(index, members.order(key))]
             else:
@@ -205,9 +207,9 @@ class Document:
     def members(self, obj: str) -> list[tuple[int, Any, str]]:
         """Return a set's elements in order, each ending with its key."""
         if (index := self._sorted_members.get(obj)) is None:
-            contains = members.SET_TYPES[obj[0]].contains
             cells = self.cells.scan(section(MEMBER, obj), free=True)
-            index = sorted(members.order(key) for key, cell in cells.items() if contains(cell))
+            keys = (members.held(obj[0], slot, cell) for slot, cell in cells.items())
+            index = sorted(map(members.order, filter(None, keys)))
             self._sorted_members[obj] = index
         return index
 

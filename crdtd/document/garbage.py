@@ -27,6 +27,7 @@ from crdtd.lattice.slots import (
     Slot,
     section,
 )
+from crdtd.lattice.types import members
 
 
 @dataclass
@@ -107,6 +108,8 @@ class _Search:
                 self._tidy_text(obj)
             elif obj[:2] == objects.MAP + objects.SEEDED:
                 self._blank_overwritten(obj)
+            elif obj[0] in members.KEEP_REMOVALS:
+                self._drop_lost_additions(obj)
         return self._garbage
 
     def _is_stable(self, facts: Iterable[Fact]) -> bool:
@@ -260,6 +263,11 @@ class _Search:
     def _drop_anchors(self, obj: str, witness: Cells, held: list[int]) -> None:
         for name, key, dead in dead_anchors.find(obj, self._cells, witness, held):
             self._garbage.add(name, key, dead)
+
+    def _drop_lost_additions(self, obj: str) -> None:
+        for slot, cell in self._cells.scan(name := section(slots.MEMBER, obj)).items():
+            if len(cell) > 1 and self._is_stable(cell) and not members.held(obj[0], slot, cell):
+                self._garbage.add(name, slot, (fact for fact in cell if fact[2][1]))
 
     def _blank_overwritten(self, obj: str) -> None:
         name = section(INITIAL, obj)

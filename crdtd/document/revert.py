@@ -202,12 +202,13 @@ class Reversal:
             self._transaction.increment(target, by)
 
     def _undo_members(self, obj: str, target: str) -> None:
-        contains = members.SET_TYPES[obj[0]].contains
         sides = (self._old, obj), (self._new, obj), (self._live, target)
         for key in self._change.keys(obj):
-            was, became, now = (contains(d.cells.get(section(MEMBER, o), key)) for d, o in sides)
+            slot = members.slot_of(obj[0], key)
+            cells = (document.cells.get(section(MEMBER, owner), slot) for document, owner in sides)
+            was, became, now = (members.held(obj[0], slot, cell) for cell in cells)
             if was != became == now:
-                self._transaction.set_member(target, key, was)
+                self._transaction.set_member(target, key, bool(was))
 
     def _undo_text(self, obj: str, target: str) -> None:
         old = self._old.sequence(obj)

@@ -289,9 +289,9 @@ class Transaction:
         return seen != self._current.get(name, key) and not (seen and seen[-1][:2] == self.dot)
 
     def set_member(self, obj: str, key: str, present: bool) -> None:
-        name = section(slots.MEMBER, obj)
-        cell = self.cells.get(name, key)
-        changed = members.SET_TYPES[obj[0]].write(cell, self.dot, present, self.now)
+        name, slot = section(slots.MEMBER, obj), members.slot_of(obj[0], key)
+        cell = self.cells.get(name, slot)
+        changed = members.write(obj[0], cell, self.dot, key, present, self.now)
         if changed != cell:
-            self.write(name, key, changed)
+            self.write(name, slot, changed)
             self.mark(obj)

@@ -78,6 +78,13 @@ def _is_membership(payload: Any) -> bool:
     return False
 
 
+def _is_named_membership(payload: Any) -> bool:
+    match payload:
+        case (stamp, True, str(key)):
+            return _is_integer(stamp) and members.is_key(key)
+    return _is_membership(payload) and not payload[1]
+
+
 def _is_mask(payload: Any) -> bool:
     return type(payload) is int and 0 <= payload < 1 << runs.BLOCK
 
@@ -103,6 +110,7 @@ _RULES: dict[str, _Rule] = {
     **{slots.TALLY + kind: (None, is_tally) for kind in objects.COUNTERS},
     **{slots.INITIAL + kind: (None, _is_integer) for kind in objects.COUNTERS},
     **{slots.MEMBER + kind: (members.is_key, _is_membership) for kind in members.SET_TYPES},
+    **{slots.MEMBER + kind: (None, _is_named_membership) for kind in members.KEEP_REMOVALS},
     **{slots.HIDDEN + kind: (_is_hex, _is_mask) for kind in objects.SEQUENCES},
     **{slots.ANCHOR + kind: (_is_hex, _is_integer) for kind in objects.SEQUENCES},
     slots.INITIAL + objects.MAP: (None, _is_value),

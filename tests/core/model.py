@@ -116,10 +116,9 @@ class Model:
         if obj[0] in "nN":
             cells = [*self.tables["i" + obj].values(), *self.tables["n" + obj].values()]
             return sum(cell[-1][1] for cell in cells)
-        members = self.tables["k" + obj].items()
-        return sorted(
-            (json.loads(key) for key, cell in members if _holds(obj, cell)), key=set_order
-        )
+        held = [(key, cell) for key, cell in self.tables["k" + obj].items() if _holds(obj, cell)]
+        keys = (max(p for _, p in cell)[2] if obj[0] in "Spw" else key for key, cell in held)
+        return sorted(map(json.loads, keys), key=set_order)
 
     def _map(self, obj, path):
         initial = self.tables["i" + obj]
@@ -207,4 +206,4 @@ def _some_cycle(parents):
 def _holds(obj, cell):
     if obj[0] == "w":
         return max(payload for _, payload in cell)[1]
-    return all(present for _, (_, present) in cell)
+    return all(payload[1] for _, payload in cell)

@@ -8,6 +8,7 @@ from crdtd.errors import StaleBase
 from crdtd.lattice import encoding
 from crdtd.testing import eventually
 
+SETS = "rw-set", "2p-set", "lww-set"
 ZSTD_MAGIC = re.escape(b"\x28\xb5\x2f\xfd")
 
 FORGETFUL = {"history": "0s", "base_window": "1s"}
@@ -70,6 +71,7 @@ def test_a_space_without_history_keeps_no_deleted_value(cluster):
     ops = [
         {"op": "splice", "path": "/text", "at": 0, "insert": "SECRET-text, KEPT-text"},
         {"op": "include", "path": "/set", "value": "SECRET-element"},
+        *({"op": "add", "path": f"/{kind}", "type": kind, "value": ["SECRET"]} for kind in SETS),
         {"op": "move", "from": "/list/0", "path": "/list/1"},
     ]
     pipeline(client, "private:doc", ops)
@@ -82,6 +84,7 @@ def test_a_space_without_history_keeps_no_deleted_value(cluster):
     ops = [
         {"op": "splice", "path": "/text", "at": 0, "delete": 13},
         {"op": "exclude", "path": "/set", "value": "SECRET-element"},
+        *({"op": "exclude", "path": f"/{kind}", "value": "SECRET"} for kind in SETS),
         {"op": "replace", "path": "/list/1", "value": "new"},
         {"op": "replace", "path": "/list/0/k", "value": "new"},
     ]

@@ -208,3 +208,19 @@ def test_a_watcher_that_missed_a_removal_and_its_collection_catches_up(devices, 
                 watched.write(name, key, cell)
     ops = patches.render(watched, patches.steps(watched, before), (), 0)
     assert apply_patch(seen, ops) == reading.get(a.document, ())
+
+
+@pytest.mark.parametrize("kind", ["rw-set", "2p-set"])
+def test_an_addition_that_lost_to_a_removal_goes_and_the_removal_stays(kind, devices):
+    a, b = devices
+    a.apply({"op": "add", "path": "/s", "type": kind, "value": ["secret", "kept"]})
+    b.pull(a)
+    a.apply({"op": "exclude", "path": "/s", "value": "secret"})
+    b.apply({"op": "include", "path": "/s", "value": "secret"})
+    a.pull(b)
+    assert "secret" in repr(a.document.cells.overlay)
+    settle(devices)
+    for device in devices:
+        assert reading.get(device.document, ["s"]) == ["kept"]
+        assert "secret" not in repr(device.document.cells.overlay)
+        assert sum(name[0] == "k" for name, _ in device.slots()) == 2

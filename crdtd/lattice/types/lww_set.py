@@ -9,4 +9,4 @@ def contains(cell: Cell) -> bool:
 
 
 def write(cell: Cell, dot: Dot, present: bool, now: int) -> Cell:
-    return ((*dot, (next_stamp(now, [stamp for _, _, (stamp, _) in cell]), present)),)
+    return ((*dot, (next_stamp(now, [payload[0] for _, _, payload in cell]), present)),)

@@ -4,7 +4,7 @@ from crdtd.lattice.facts import Cell, Dot
 
 
 def contains(cell: Cell) -> bool:
-    return bool(cell) and all(present for _, _, (_, present) in cell)
+    return bool(cell) and all(payload[1] for _, _, payload in cell)
 
 
 def write(cell: Cell, dot: Dot, present: bool, now: int) -> Cell:
