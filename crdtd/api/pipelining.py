@@ -1,10 +1,12 @@
 """Lets the writes that a client sends without waiting share one commit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
+from time import monotonic
+from typing import cast
 
 import msgspec
-import trio
 
 from crdtd.api import rpc
 from crdtd.api.connection import Connection
@@ -22,6 +24,7 @@ Lines = Sequence[Request | CrdtdError]
 
 _WRITES = ("apply", "put", "delete")
 _MAX_GROUP_SECONDS = 0.005
+_MAX_BURST_SECONDS = 0.02
 _MAX_BURST = 2000
 _MAX_BURST_WRITES = 4000
 _decode_apply = msgspec.json.Decoder(Apply).decode
@@ -44,11 +47,14 @@ def _is_small_write(line: Request | CrdtdError) -> bool:
 
 
 async def _group(connection: Connection, lines: Lines, start: int) -> int:
-    """Answer writes to any documents of one space, each with a delta of its own."""
-    client, deadline = connection.client, trio.current_time() + _MAX_GROUP_SECONDS
+    """Answer writes to any documents of one space, each with a delta of its own.
+
+    Finding a view takes a commit, so only the first write may bring a new base.
+    """
+    client, deadline = connection.client, monotonic() + _MAX_GROUP_SECONDS
     done: list[tuple[Request, str]] = []
     space: Space | None = None
-    previous = None
+    previous = based_on = view = None
     with suppress(Exception):  # the ordinary path meets the same error, and reports it
         for line in map(lines.__getitem__, range(start, len(lines))):
             if not isinstance(line, Request) or not _is_small_write(line):
@@ -57,14 +63,19 @@ async def _group(connection: Connection, lines: Lines, start: int) -> int:
             target, doc = connection.target(write.doc)
             if target is not (space := space or target) or previous == (line.method, doc):
                 break  # a burst does the latter better
-            if write.base is not None or space.writer.is_busy(doc):
+            if not space.writer.is_ready(doc):
                 break
             if write.seq and client.is_repeat(write.seq, client.seq()):
                 break
-            space.writer.write_small(doc, write.run, client, None, write.seq, 1)
+            basis = None if write.base is None else (doc, write.base)
+            if not done:
+                based_on, view = basis, space.writer.view(doc, client, write.base)
+            elif basis != based_on:
+                break
+            space.writer.write_small(doc, write.run, client, view, write.base, write.seq, 1)
             done.append((line, space.replica.versions.name(space.replica.number)))
-            previous = "apply", doc
-            if trio.current_time() > deadline:
+            previous = None if view else ("apply", doc)
+            if monotonic() > deadline:
                 break
     if space and done and await _commit(connection, space, [line for line, _ in done]):
         connection.send(b"".join(rpc.result(line.id, Written(name)) for line, name in done))
@@ -83,27 +94,30 @@ async def _commit(connection: Connection, space: Space, requests: list[Request])
 
 async def _burst(connection: Connection, lines: Lines, start: int) -> int:
     """Answer a run of pipelined `apply` requests to one document with one delta."""
-    requests, applies = _alike(lines, start)
-    if len(applies) < 2:
+    alike = _alike(lines, start)
+    if len(applies := list(islice(alike, 2))) < 2:
         return 0
     client, first = connection.client, applies[0]
     try:
         space, doc = connection.target(first.doc)
         follows = first.seq is None or not client.is_repeat(first.seq, client.seq())
-        if not follows or space.writer.is_busy(doc) or space.writer.view(doc, client, first.base):
+        if (
+            not follows
+            or not space.writer.is_ready(doc)
+            or space.writer.view(doc, client, first.base)
+        ):
             return 0
         running = space.writer.burst(doc, client)
     except CrdtdError:
         return 0
-    done = _run(running, applies, client.unit)
-    await _finish(connection, space, client, running, requests[:done], applies[:done])
+    done = _run(running, applies, alike, client.unit)
+    requests = cast("list[Request]", lines[start : start + done])
+    await _finish(connection, space, client, running, requests, applies[:done])
     return done
 
 
-def _alike(lines: Lines, start: int) -> tuple[list[Request], list[Apply]]:
+def _alike(lines: Lines, start: int) -> Iterator[Apply]:
     """Decode requests for as long as they share a document and base, and number on."""
-    requests: list[Request] = []
-    applies: list[Apply] = []
     doc = base = seq = None
     for index in range(start, min(len(lines), start + _MAX_BURST)):
         line = lines[index]
@@ -120,18 +134,21 @@ def _alike(lines: Lines, start: int) -> tuple[list[Request], list[Apply]]:
         if doc is not None and (params.doc != doc or params.base != base or params.seq != seq):
             break
         doc, base, seq = params.doc, params.base, params.seq and params.seq + 1
-        requests.append(line)
-        applies.append(params)
-    return requests, applies
+        yield params
 
 
-def _run(running: Burst, applies: list[Apply], unit: int) -> int:
-    done = 0
+def _run(running: Burst, applies: list[Apply], more: Iterator[Apply], unit: int) -> int:
+    """`applies` grows from `more` in steps, so that stopping early wastes little decoding."""
+    done, deadline = 0, monotonic() + _MAX_BURST_SECONDS
     try:
         while done < len(applies) and running.size < _MAX_BURST_WRITES:
             count, splice = fuse_keystrokes(applies, done, unit)
             running.run(splice.run if splice else applies[done].run, count)
             done += count
+            if monotonic() > deadline:
+                break
+            if done == len(applies):
+                applies += islice(more, 4 * done)
     except Exception:
         return done  # the ordinary path meets the same error, and reports it
     return done

@@ -54,6 +54,8 @@ async def read_at(
 ) -> tuple[T, str]:
     """Read a document as it is, or as it was at a version. Returns the version too."""
     replica = space.replica
+    if at is None:
+        await space.engine.open(doc)
     space.engine.flush()
     if at is None or (version := replica.versions.parse(at, replica.number)) == (replica.number, 0):
         result, number = await space.engine.read(doc, reader)

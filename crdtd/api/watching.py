@@ -101,6 +101,7 @@ async def _begin(
     space: Space, watcher: Watcher, doc: str, since: str | None
 ) -> tuple[int, Watching]:
     """Return the state that the watcher starts from, and the reply."""
+    await space.engine.open(doc)
     space.engine.flush()
     replica, seq = space.replica, watcher.sink.client.seq()
 

@@ -146,8 +146,8 @@ def _note_place(
     position = int(key, 16)
     block = blocks.get(block_key(position)) or document.sequences.block(obj, block_key(position))
     if old is _ABSENT:
-        for run in runs.select(block.content, block.shown() & 1 << position % runs.BLOCK):
-            old = run[4][0]
+        for fact in block.item_at(position % runs.BLOCK):
+            old = fact[2]
     changes[position] = old, new
 
 

@@ -28,6 +28,13 @@ class Block(NamedTuple):
             bits &= ~fact[2]
         return bits
 
+    def item_at(self, offset: int) -> Cell:
+        if not any(fact[2] >> offset & 1 for fact in self.hidden):
+            for counter, replica, start, length, items in self.content:
+                if start <= offset < start + length:
+                    return ((counter + offset - start, replica, items[offset - start]),)
+        return ()
+
 
 _NO_BLOCK = Block((), (), ())
 Rivals = Callable[[str, str], Cell]
@@ -65,9 +72,7 @@ class Sequences:
     def content_at(self, obj: str, key: str) -> Cell:
         """Return the item that was inserted at a list position, if it still stands there."""
         position = int(key, 16)
-        block = self.block(obj, block_key(position))
-        found = runs.select(block.content, block.shown() & 1 << position % runs.BLOCK)
-        return tuple((run[0], run[1], run[4][0]) for run in found)
+        return self.block(obj, block_key(position)).item_at(position % runs.BLOCK)
 
     def before_write(self, obj: str, key: str, recorded: dict[Place, Block] | None) -> None:
         if (index := self._indexes.get(obj)) and key not in index.stale_blocks:

@@ -27,6 +27,14 @@ def place_of(placement: Fact) -> Place:
     return placement[2][0], placement[2][1]
 
 
+def _has_any(cells: Cells, section: str) -> bool:
+    return bool(cells.overlay.get(section)) or cells.has_stored(section)
+
+
+def is_needed(cells: Cells) -> bool:
+    return _has_any(cells, GRAVES) or _has_any(cells, MOVES)
+
+
 class _Revival(NamedTuple):
     """Why an object floats, kept so that each later edit need not search beneath it again."""
 
@@ -54,7 +62,7 @@ class Outline:
         self._revivals: dict[str, _Revival] = {}
         self.active = False
         """False until something is moved or removed; most documents never pay for the rest."""
-        if self.moves or cells.overlay.get(GRAVES) or cells.has_stored(GRAVES):
+        if self.moves or _has_any(cells, GRAVES):
             self.activate()
 
     def activate(self) -> None:

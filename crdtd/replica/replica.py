@@ -143,6 +143,17 @@ class Replica:
         document = self._open[doc] = Document(self._cells_to_change(doc))
         return document
 
+    def is_open(self, doc: str) -> bool:
+        return doc in self._open
+
+    def keep_open(self, document: Document) -> None:
+        """Take as the live document one that was built on a copy of its present state."""
+        self._close_documents()
+        cells = document.cells
+        cells.overlay = self.overlays.setdefault(cells.doc, {})
+        cells.rebase(self.tree)
+        self._open[cells.doc] = document
+
     def _close_documents(self) -> None:
         """Keep the most recently used documents, up to a count and a weight."""
         if len(self._open) % 8 != 7:

@@ -22,6 +22,8 @@ class View:
     base: int
     own_through: int
     """The client's entries up to this number are in the document."""
+    is_exact: bool = True
+    """False once it holds anchors from after its base. Then it serves only that base."""
 
 
 class Views:
@@ -48,10 +50,10 @@ class Views:
         view = self._kept.pop((client, doc), None)
         if view is None or not self._can_advance(view, doc, base):
             view = View(Document(past.cells_at(replica, doc, base)), base, base)
-        if self._advance(view, doc, client, base):
-            self._kept[client, doc] = view
-            if len(self._kept) > _KEPT_VIEWS:
-                self._kept.popitem(last=False)
+        self._advance(view, doc, client, base)
+        self._kept[client, doc] = view
+        if len(self._kept) > _KEPT_VIEWS:
+            self._kept.popitem(last=False)
         return view
 
     def _check_own(self, doc: str, client: str, number: int) -> None:
@@ -79,10 +81,11 @@ class Views:
         replica = self._replica
         if view.base > base or not past.is_logged_since(replica, view.base):
             return False
+        if not view.is_exact:
+            return view.base == base
         return all(entry.delta for entry in replica.log.entries(view.base, base, doc))
 
-    def _advance(self, view: View, doc: str, client: str, base: int) -> bool:
-        """Bring a view to a base. Returns whether it can be advanced again."""
+    def _advance(self, view: View, doc: str, client: str, base: int) -> None:
         replica = self._replica
         entries = list(replica.log.entries(view.base, base, doc))
         entries += replica.log.entries(max(base, view.own_through), replica.durable, doc)
@@ -90,17 +93,16 @@ class Views:
         newest_basis = max((e.basis for e in entries if e.client == client), default=0)
         if newest_basis > base and view.own_through > base:
             view.document = Document(past.cells_at(replica, doc, base))
-            view.base = view.own_through = base
-            return self._advance(view, doc, client, base)
-        exact = True
+            view.base, view.own_through, view.is_exact = base, base, True
+            self._advance(view, doc, client, base)
+            return
         for entry in entries:
             if entry.number > view.own_through if entry.client == client else entry.number <= base:
                 self._replay(view, entry)
             elif entry.client != client and entry.number <= newest_basis:
                 self._replay(view, entry, only=ANCHOR)
-                exact = False
+                view.is_exact = False
         view.base, view.own_through = base, replica.durable
-        return exact
 
     def _replay(self, view: View, entry: Entry, only: str = "") -> None:
         document = view.document

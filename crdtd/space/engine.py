@@ -12,6 +12,7 @@ import trio
 from crdtd.document.document import Document, read_cells
 from crdtd.errors import StorageError
 from crdtd.lattice.cells import Overrun
+from crdtd.replica import opening
 from crdtd.replica.replica import Commit, Replica
 from crdtd.space.signal import Signal
 from crdtd.store import worker
@@ -71,6 +72,15 @@ class Engine:
 
     async def in_thread(self, work: Callable[[], T]) -> T:
         return await trio.to_thread.run_sync(work, limiter=self._readers)
+
+    async def open(self, doc: str) -> None:
+        """Open a document in a thread, if doing so on first use would hold up other clients."""
+        if opening.is_slow(self.replica, doc):
+            self.flush()
+            state = self.replica.state([doc])
+            document = await self.in_thread(partial(Document, state.cells(doc)))
+            self.flush()
+            opening.finish(self.replica, document, state.number)
 
     async def read(self, doc: str, reader: Callable[[Document], T]) -> tuple[T, int]:
         """Read a document, and return the number of the state that was read too.

@@ -1,6 +1,7 @@
 """Carries out local writes: small ones on the event loop, large ones in a thread."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,6 +11,7 @@ from crdtd.document.requests import Encoded
 from crdtd.errors import Invalid, ReadOnly, StorageError
 from crdtd.lattice.cells import Overrun
 from crdtd.lattice.widths import CODE_POINTS
+from crdtd.replica import opening
 from crdtd.replica.views import View, Views
 from crdtd.replica.writing import Action, BulkWrite, Burst
 from crdtd.space.engine import LOOP_BUDGET, Engine
@@ -51,6 +53,18 @@ class Writer:
 
     def is_busy(self, doc: str) -> bool:
         return doc in self._busy
+
+    def is_ready(self, doc: str) -> bool:
+        """Tell whether a small write can run at once."""
+        return doc not in self._busy and not opening.is_slow(self._replica, doc)
+
+    @contextmanager
+    def _holding(self, doc: str) -> Iterator[None]:
+        self._busy[doc] = trio.Event()
+        try:
+            yield
+        finally:
+            self._busy.pop(doc).set()
 
     async def settled(self) -> None:
         """Wait for the large writes that are under way."""
@@ -94,13 +108,18 @@ class Writer:
         """Run one transaction, and return the version after it once that is on disk."""
         while (busy := self._busy.get(doc)) is not None:
             await busy.wait()
+        if not large and not self.is_ready(doc):
+            with self._holding(doc):
+                await self._engine.open(doc)
         if seq is None or not client.is_repeat(seq, client.seq()):
             try:
                 if large:
                     raise Overrun
-                self.write_small(doc, action, client, base, seq, changes)
+                view = self.view(doc, client, base)
+                self.write_small(doc, action, client, view, base, seq, changes)
             except Overrun:
-                await self._write_large(doc, action, client, base, seq, changes)
+                with self._holding(doc):
+                    await self._write_large(doc, action, client, base, seq, changes)
         version = self._replica.versions.name(self._replica.number)
         await self._engine.commit(self._replica.next_commit, client.id)
         return version
@@ -110,12 +129,13 @@ class Writer:
         doc: str,
         action: Action,
         client: Client,
+        view: View | None,
         base: str | None,
         seq: int | None,
         changes: int,
     ) -> None:
         """Run one transaction for the next commit. Raises `Overrun` if it is not small."""
-        burst = self.burst(doc, client, self.view(doc, client, base))
+        burst = self.burst(doc, client, view)
         try:
             burst.run(action, changes)
             if seq:
@@ -133,7 +153,6 @@ class Writer:
         changes: int,
     ) -> None:
         replica = self._replica
-        self._busy[doc] = trio.Event()
         try:
             apart = isinstance(action, Encoded)
             async with self._engine.rewriting:
@@ -152,5 +171,3 @@ class Writer:
             replica.pages.discard_unsaved()
             replica.renew_identity()
             raise
-        finally:
-            self._busy.pop(doc).set()
