@@ -24,7 +24,7 @@ from crdtd.store.tree import EMPTY, Tree
 _OPEN_DOCUMENTS = 128
 _OPEN_WEIGHT = 1_500_000
 _RECENT_ENTRIES = 256
-_RECENT_ENTRY_BYTES = 1 << 14
+_LARGE_COMMIT_BYTES = 1 << 14
 
 
 class Observer:
@@ -234,7 +234,10 @@ class Replica:
             self.observer.committed()
 
     def _commit(self, also: Callable[[], None] = lambda: None) -> None:
+        is_large = sum(len(entry.delta) for entry in self.pending) > _LARGE_COMMIT_BYTES
         try:
+            if is_large:
+                self.database.expect_bulk()
             with self.database.transaction():
                 self.versions.save()
                 self.log.append(self.pending)
@@ -246,7 +249,7 @@ class Replica:
             self.abandon(error)
             raise
         self.database.witness.note(self.number)
-        if self._recent and sum(len(e.delta) for e in self.pending) > _RECENT_ENTRY_BYTES:
+        if is_large:
             self._recent.clear()  # keeps at most one large commit in memory
         self._recent += self.pending
         self.pending, self._pending_seqs, self.next_commit = [], {}, Commit()

@@ -211,7 +211,7 @@ class Database:
                 self.all(f"PRAGMA wal_autocheckpoint = {_SHORT_WAL_PAGES}")
 
     def expect_bulk(self, expected: bool = True) -> None:
-        """While pages pour in, copy the write-ahead log into the file less often."""
+        """While data pours in, copy the write-ahead log into the file less often."""
         with self._lock:
             if self.one("PRAGMA wal_autocheckpoint"):  # else it is `frozen`
                 pages = _LONG_WAL_PAGES if expected else _SHORT_WAL_PAGES
