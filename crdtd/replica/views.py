@@ -33,9 +33,12 @@ class Views:
         self._replica = replica
         self._base_window = base_window
         self._kept: OrderedDict[tuple[str, str], View] = OrderedDict()
+        self._alone: dict[tuple[str, str], range] = {}
+        """By client and document, the states between which nobody else wrote."""
 
     def clear(self) -> None:
         self._kept.clear()
+        self._alone.clear()
 
     def get(self, doc: str, client: str, version: Version) -> View | None:
         """Return the client's view, or None if that is the present document. Commit first."""
@@ -45,7 +48,7 @@ class Views:
         if base == replica.number:
             return None
         self._check_age(doc, base)
-        if not replica.log.first_change(doc, base, except_by=client)[0]:
+        if self._is_alone_since(doc, client, base):
             return None
         view = self._kept.pop((client, doc), None)
         if view is None or not self._can_advance(view, doc, base):
@@ -55,6 +58,16 @@ class Views:
         if len(self._kept) > _KEPT_VIEWS:
             self._kept.popitem(last=False)
         return view
+
+    def _is_alone_since(self, doc: str, client: str, base: int) -> bool:
+        known = self._alone.get((client, doc), range(0))
+        checked = known[-1] if base in known else base
+        if self._replica.log.first_change(doc, checked, except_by=client)[0]:
+            return False
+        self._alone[client, doc] = range(base, self._replica.durable + 1)
+        if len(self._alone) > _KEPT_VIEWS:
+            del self._alone[next(iter(self._alone))]
+        return True
 
     def _check_own(self, doc: str, client: str, number: int) -> None:
         entry = next(self._replica.log.entries(number - 1, number), None)

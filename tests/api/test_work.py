@@ -87,6 +87,23 @@ def test_a_view_is_kept_after_its_client_wrote_without_a_base(space, monkeypatch
     assert app.get(path="/t") == "a[bbbbb]"
 
 
+def test_a_write_on_an_old_base_does_not_search_its_clients_earlier_writes(space):
+    app, steps = App(space), []
+    base = app.send(apply("splice", "/t", at=0, insert="[]"))[0]["version"]
+    space.replica.database._connection.set_progress_handler(lambda: steps.append(1), 1)
+
+    def cost():
+        steps.clear()
+        app.send(apply("splice", "/t", base, at=1, insert="a"))
+        return len(steps)
+
+    costs = [cost() for _ in range(200)]
+    assert min(costs[-10:]) <= min(costs[10:20])
+    App(space).send(apply("splice", "/t", at=0, insert="X"))
+    app.send(apply("splice", "/t", base, at=0, delete=201))
+    assert app.get(path="/t") == "X]"
+
+
 def test_refused_requests_do_not_each_decode_all_that_follow(space, monkeypatch):
     decoded = calls(monkeypatch, pipelining, "_decode_apply")
     assert App(space).send(*[apply("remove", "/missing")] * 100) == [None] * 100
