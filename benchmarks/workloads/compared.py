@@ -2,6 +2,8 @@
 
 import resource
 import shutil
+import subprocess
+import sys
 import time
 
 from benchmarks import inputs, meters
@@ -120,8 +122,16 @@ def first_sync(cell: Cell) -> None:
     link.check(link.docs[0], content)
 
 
-def emit_opening(cell: Cell, link: Link, process: DriverProcess, prefix: str = "") -> None:
-    start = time.monotonic()
+def store_opening(cell: Cell, home: str) -> float:
+    """crdtd opens its store while it starts, so that part of its start is timed apart."""
+    command = sys.executable, "-m", "benchmarks.drivers.crdtd_open", home
+    return float(subprocess.check_output(command)) if cell.system == "crdtd" else 0
+
+
+def emit_opening(
+    cell: Cell, link: Link, process: DriverProcess, prefix: str = "", spent: float = 0
+) -> None:
+    start = time.monotonic() - spent
     process.call("open", link.docs)
     cell.emit(f"{prefix}time", process.call("expect", link.wanted) - start, "s")
     # With Syncthing it is the app, not the daemon, that opens the document.
@@ -136,8 +146,9 @@ def reopen(cell: Cell) -> None:
     role = link.source.role
     for _ in cell.rounds():
         link.stop_all()
+        spent = store_opening(cell, role)
         cell.emit("untimed_start_up", meters.timed(link.start, role), "s")
-        emit_opening(cell, link, link.source)
+        emit_opening(cell, link, link.source, spent=spent)
         if link.has_server:  # an app is a client: the server loads, then sends it the document
             link.stop_all()
             link.start("server")

@@ -24,8 +24,8 @@ def random_writes(cell: Cell) -> None:
         writes = [(key, inputs.value()) for key in keys]
         requests = [applying("doc", "add", f"/{key}", value=value) for key, value in writes]
         seconds = meters.timed(daemon.rpc.pipeline, requests)
+        seconds += meters.timed(daemon.root)  # which takes a checkpoint
         cpu = meters.cpu_seconds(daemon.pid)
-        daemon.root()  # which takes a checkpoint, so none can slip past the measurement
         meters.quiet([daemon.pid], CHECKPOINT_SECONDS)
         seconds += meters.cpu_seconds(daemon.pid) - cpu
         cell.emit("rate", len(writes) / seconds, "/s")
