@@ -116,7 +116,7 @@ class Watchers:
         for watcher in self:
             if watcher.unscanned_since is not None:
                 watcher.unscanned_since = min(watcher.unscanned_since, self._replica.number)
-        for doc in docs - {ANY_DOCUMENT}:
+        for doc in sorted(docs - {ANY_DOCUMENT}):
             for watcher in self.of(doc):
                 self._fall_behind(watcher, doc, None)
                 watcher.behind[doc] = None
