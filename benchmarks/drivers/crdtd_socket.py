@@ -16,6 +16,7 @@ from crdtd.client import apply_patch
 
 WRITER_PID = Path("writer.pid")
 EMPTY_MEMBER = Path("paired")  # each new reader starts as a copy of this folder
+DECODER = msgspec.json.Decoder()
 
 
 class Connection(asyncio.Protocol):
@@ -38,8 +39,8 @@ class Connection(asyncio.Protocol):
     def data_received(self, data):
         whole, newline, rest = data.rpartition(b"\n")
         if newline:
-            for line in b"".join([*self.unread, whole]).split(b"\n"):
-                self.handle(msgspec.json.decode(line))
+            for message in DECODER.decode_lines(b"".join([*self.unread, whole])):
+                self.handle(message)
             self.unread = []
             self.progress.set()
         self.unread.append(rest)

@@ -119,8 +119,7 @@ async def _burst(connection: Connection, lines: Lines, start: int) -> int:
 def _alike(lines: Lines, start: int) -> Iterator[Apply]:
     """Decode requests for as long as they share a document and base, and number on."""
     doc = base = seq = None
-    for index in range(start, min(len(lines), start + _MAX_BURST)):
-        line = lines[index]
+    for line in lines[start : start + _MAX_BURST]:
         if (
             type(line) is not Request
             or line.method != "apply"

@@ -2,6 +2,9 @@
 
 import logging
 import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
@@ -38,11 +41,22 @@ class BadRequest(Invalid):
 
 
 _encode_lines = msgspec.json.Encoder().encode_lines
+_id_of = attrgetter("id")
 _decode_request = msgspec.json.Decoder(Request).decode
 
 
 def _too_deep() -> TooLarge:
     return TooLarge("The request nests too deeply. Flatten the value.")
+
+
+def parse_all(lines: list[bytes]) -> Sequence[Request | CrdtdError]:
+    """Parse the lines that are not blank, without a Python step for each if all are sound."""
+    if len(lines) > 1:
+        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            requests = list(map(_decode_request, lines))
+            b",".join(map(_id_of, requests)).decode()  # they are echoed as they came
+            return requests
+    return [parse(line) for line in lines if line and not line.isspace()]
 
 
 def parse(line: bytes) -> Request | CrdtdError:

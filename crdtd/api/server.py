@@ -176,7 +176,7 @@ async def _batches(sock: socket.socket, connection: Connection) -> AsyncIterator
 
 
 async def _answer_all(connection: Connection, lines: list[bytes], waiting: trio.Nursery) -> None:
-    requests = [rpc.parse(line) for line in lines if line and not line.isspace()]
+    requests = rpc.parse_all(lines)
     lines.clear()
     index, pause_at = 0, trio.current_time() + 0.005
     while index < len(requests):

@@ -25,7 +25,7 @@ def _wrong_type(path: Path, payload: Any, wanted: str, example: str) -> WrongTyp
     )
 
 
-class _Operation(msgspec.Struct, tag_field="op", tag=str.lower, omit_defaults=True):
+class _Operation(msgspec.Struct, tag_field="op", tag=str.lower, omit_defaults=True, gc=False):
     path: str
 
 

@@ -19,7 +19,7 @@ from crdtd.lattice.widths import CODE_POINTS, measure, width_of
 Seq = Annotated[int, Meta(ge=1, le=1 << 53)]
 
 
-class Write(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+class Write(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, gc=False):
     doc: str
     base: str | None = None
     seq: Seq | None = None

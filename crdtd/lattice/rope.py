@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import Any
 
-from crdtd.lattice.widths import measure
+from crdtd.lattice.widths import measure, only
 
 _FANOUT = 32
 
@@ -83,10 +83,10 @@ class Rope:
     def find(self, offset: int, unit: int) -> tuple[Piece, int, int]:
         """Return the piece that holds an offset, the offset inside it, and the width before it."""
         node: Any = self._root
-        before = 0
+        before, in_unit = 0, only(unit).__and__
         while type(node) is _Node:
             sums = list(accumulate(node.widths, initial=before))
-            index = bisect_right(sums, offset, key=lambda width: measure(width, unit)) - 1
+            index = bisect_right(sums, offset << unit, key=in_unit) - 1
             node, before = node.children[index], sums[index]
         return node, offset - measure(before, unit), before
 

@@ -22,6 +22,11 @@ def measure(width: int, unit: int) -> int:
     return width >> unit & _MASK
 
 
+def only(unit: int) -> int:
+    """Return the bits of a width that count in a unit."""
+    return _MASK << unit
+
+
 def code_points_in(text: str, offset: int, unit: int) -> int:
     """Convert an offset. Raises `UnicodeDecodeError` if it falls inside a character."""
     if unit == CODE_POINTS:

@@ -231,7 +231,11 @@ class Replica:
         """Put what is pending on disk. If that fails, forget it and raise `StorageError`."""
         if self.pending or self._pending_seqs:
             self._commit()
-            self.observer.committed()
+            self._announce_commit()
+
+    def _announce_commit(self) -> None:
+        self.observer.committed()
+        self.database.witness.note(self.durable)  # before any writer is answered
 
     def _commit(self, also: Callable[[], None] = lambda: None) -> None:
         is_large = sum(len(entry.delta) for entry in self.pending) > _LARGE_COMMIT_BYTES
@@ -248,7 +252,6 @@ class Replica:
         except StorageError as error:
             self.abandon(error)
             raise
-        self.database.witness.note(self.number)
         if is_large:
             self._recent.clear()  # keeps at most one large commit in memory
         self._recent += self.pending
@@ -311,7 +314,7 @@ class Replica:
         self.context.include(news)
         self._restore(snapshot, context.copy())
         self.observer.jumped(entry)
-        self.observer.committed()
+        self._announce_commit()
 
 
 def _forget_folded(live: Overlay, folded: Overlay) -> None:
