@@ -85,8 +85,8 @@ def fuse_keystrokes(requests: list[Apply], start: int, unit: int) -> tuple[int, 
     if not typing and unit != CODE_POINTS:
         return 1, None  # one of them might split a character
     cursor, stop = at + measure(width_of(typed[0]), unit), start + 1
-    while stop < len(requests) and len(ops := requests[stop].ops) == 1:
-        if type(op := ops[0]) is not Splice or op.path != path:
+    for request in map(requests.__getitem__, range(stop, len(requests))):
+        if len(ops := request.ops) != 1 or type(op := ops[0]) is not Splice or op.path != path:
             break
         text = op.insert
         if typing and op.at == cursor and not op.delete and type(text) is str:

@@ -38,6 +38,7 @@ class Block(NamedTuple):
 
 _NO_BLOCK = Block((), (), ())
 Rivals = Callable[[str, str], Cell]
+Masks = dict[str, tuple[int, int]]
 
 
 def blocks_of(cells: Cells, obj: str, *, free: bool = False) -> dict[str, Block]:
@@ -55,6 +56,8 @@ class _Index:
     stale_blocks: dict[str, Block] = field(default_factory=dict)
     """What the sequence still reflects of each block that has changed."""
     stale_keys: set[str] = field(default_factory=set)
+    masks: Masks = field(default_factory=dict)
+    """The offsets that are anchored and shown, in the blocks that were edited."""
 
 
 class Sequences:
@@ -97,7 +100,7 @@ class Sequences:
         if index and index.stale_blocks:
             changes = [(key, old, self.block(obj, key)) for key, old in index.stale_blocks.items()]
             index.stale_blocks = {}
-            if index.sequence.has_strays or not _update(index.sequence, changes):
+            if index.sequence.has_strays or not _update(index.sequence, changes, index.masks):
                 del self._indexes[obj]
                 index = None
         if index is None:
@@ -116,7 +119,7 @@ class Sequences:
         blocks = blocks_of(self._cells, obj, free=keep)
         changes = [(key, _NO_BLOCK, block) for key, block in blocks.items()]
         index = _Index()
-        _update(index.sequence, changes)
+        _update(index.sequence, changes, {})
         if obj[0] == LIST:
             index.stale_keys.update(self._cells.scan(section(ENTRY, obj), free=keep))
         if keep:
@@ -128,19 +131,19 @@ class Sequences:
         return index
 
 
-def _update(sequence: Sequence, changes: list[tuple[str, Block, Block]]) -> bool:
+def _update(sequence: Sequence, changes: list[tuple[str, Block, Block]], masks: Masks) -> bool:
     """Apply blocks' changes. Returns False if anchors went, which takes a new sequence."""
     anchors: list[tuple[int, int, int]] = []
     hidden: list[tuple[int, int]] = []
     shown = []
     for key, old, new in changes:
         start = block_start(key)
-        if old.anchors is not new.anchors:
-            known, now = runs.mask(old.anchors), runs.mask(new.anchors)
-            if known & ~now:
-                return False
-            anchors += [(start + r[2], r[3], r[4]) for r in runs.select(new.anchors, now & ~known)]
-        was, now = old.shown(), new.shown()
+        known, was = masks.get(key) or (runs.mask(old.anchors), old.shown())
+        anchored, now = known if old.anchors is new.anchors else runs.mask(new.anchors), new.shown()
+        if known & ~anchored:
+            return False
+        masks[key] = anchored, now
+        anchors += [(start + r[2], r[3], r[4]) for r in runs.select(new.anchors, anchored & ~known)]
         hidden += [(start + first, stop - first) for first, stop in runs.stretches(was & ~now)]
         shown += [(start + run[2], run[4]) for run in runs.select(new.content, now & ~was)]
     for position, length in hidden:

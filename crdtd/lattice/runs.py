@@ -102,10 +102,10 @@ def stretches(bits: int) -> Iterator[tuple[int, int]]:
 
 def select(cell: Runs, bits: int) -> Iterator[Run]:
     """Yield the elements at the given offsets, once each even if two replicas wrote them."""
-    for run in cell:
-        if not bits:
-            return
-        offset = run[2]
+    lowest, highest = (bits & -bits).bit_length() - 1, bits.bit_length()
+    for run in cell if bits else ():
+        if (offset := run[2]) >= highest or offset + run[3] <= lowest:
+            continue
         whole = (1 << run[3]) - 1
         if found := bits >> offset & whole:
             bits ^= found << offset
@@ -113,3 +113,5 @@ def select(cell: Runs, bits: int) -> Iterator[Run]:
                 yield run
             else:
                 yield from (part(run, start, stop) for start, stop in stretches(found))
+            if not bits:
+                return
