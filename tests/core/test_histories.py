@@ -13,7 +13,7 @@ from tests.core.devices import DOC, Device, Document, conflicts_of, meet, value_
 from tests.core.model import Model
 from tests.histories import SETS, exact, expected_after, mutated, nodes, random_operation
 
-SEEDS = [*range(60), *(pytest.param(s, marks=pytest.mark.soak) for s in range(60, 2000))]
+SEEDS = [*range(40), *(pytest.param(s, marks=pytest.mark.soak) for s in range(40, 2000))]
 
 
 def write(rng, device, client="app", base=None):

@@ -40,7 +40,9 @@ async def send_ledger_writes(process, client, writes):
     world, app = process.world, App(process)
     await app.call("hello", client=client)
     results = await app.pipeline(*[("apply", params) for _, params in writes])
-    del world.unanswered[client]
+    # Some replies die with their app, which then repeats the writes after the next crash.
+    if any(isinstance(result, str) for result in results) or world.rng.random() < 0.8:
+        del world.unanswered[client]
     for index, ((name, _), result) in enumerate(zip(writes, results, strict=True)):
         if isinstance(result, str):
             follows_refusal = index and isinstance(results[index - 1], str)
