@@ -17,10 +17,10 @@ def settle(*daemons: Daemon) -> None:
     """Wait until their states and files have stopped changing."""
     seen, since = None, time.monotonic()
     while time.monotonic() - since < SETTLED_SECONDS:
+        meters.at_rest([daemon.pid for daemon in daemons], 0.5)  # a long job shows only at its end
         now = [(daemon.root(), meters.disk_bytes(daemon.home)) for daemon in daemons]
         if now != seen:
             seen, since = now, time.monotonic()
-        time.sleep(0.5)
 
 
 class Writers:
