@@ -28,6 +28,9 @@ class _Write(NamedTuple):
     header: Header
     saw: dict
     edits: dict
+    device: str
+    members: frozenset
+    """Those that its author knew of."""
 
     def is_in(self, vector):
         return self.header.last <= vector.get(self.header.replica, 0)
@@ -44,16 +47,16 @@ class Journal:
         self.writes = []
         self._values = {}
 
-    def record(self, header, saw, edits):
+    def record(self, header, saw, edits, device="", members=()):
         assert all(
             write.header.replica != header.replica or write.header.last < header.first
             for write in self.writes
         ), "two transactions have one dot"
-        self.writes.append(_Write(header, dict(saw), edits))
+        self.writes.append(_Write(header, dict(saw), edits, device, frozenset(members)))
 
     def check_whole_and_causal(self, vector):
         ends = {}
-        for header, saw, _ in self.writes:
+        for header, saw, *_ in self.writes:
             if header.last <= vector.get(header.replica, 0):
                 ends[header.replica] = header.last
                 assert covers(vector, saw), "a write came before one that its author had seen"
@@ -69,11 +72,22 @@ class Journal:
         return self._read(doc, included, path)
 
     def check_collections(self, final):
-        """Collection shows no change: neither alone, nor beside any write that missed it."""
+        """Collection shows no change: neither alone, nor beside any write that missed it.
+
+        But a later member that writes before its first sync cannot revive what has already gone.
+        """
         writes = [write for write in self.writes if write.is_in(final)]
         for collection in (write for write in writes if not write.header.changes):
             doc = collection.header.doc
-            for other in (write for write in writes if write.header.doc == doc):
+            related = [write for write in writes if write.header.doc == doc]
+            unsynced = [
+                write
+                for write in related
+                if write.device not in collection.members and not covers(write.saw, collection.saw)
+            ]
+            for other in related:
+                if any(write.is_in(other.after) for write in unsynced):
+                    continue
                 if not collection.is_in(other.saw) and not other.is_in(collection.saw):
                     without = Counter(collection.saw) | (
                         Counter() if other is collection else other.after

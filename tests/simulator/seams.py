@@ -84,8 +84,8 @@ def _counting_jumps(original, replica, *arguments, **named):
 
 def _journaling(original, author, context, transaction, *arguments):
     header = original(author, context, transaction, *arguments)
-    world = running.get().world
-    world.journal.record(header, context.vector, transaction.edits())
+    world, device = running.get().world, running.get().device
+    world.journal.record(header, context.vector, transaction.edits(), device.id, device.roles)
     world.seen["collections"] += not header.changes
     return header
 
