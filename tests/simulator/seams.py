@@ -112,6 +112,7 @@ def installed(seed, knobs):
         patch.setattr(scheduler, "_ALLOW_DETERMINISTIC_SCHEDULING", True)
         scheduler._r.seed(seed)
         patch.setattr(trio.to_thread, "run_sync", _thread_inline)
+        patch.setattr("crdtd.api.pipelining.monotonic", trio.current_time)
         patch.setattr(sqlite3, "connect", lambda *_, **__: running.get().connect_to_disk())
         patch.setattr(Watcher, "__hash__", lambda w: int(w.sink.token) * 100 + w.id)
         patch.setattr(logging.getLogger("crdtd"), "handlers", [_Complaints()])
