@@ -1,6 +1,7 @@
 """Places where concurrent writes left more than one value."""
 
 from collections.abc import Iterator
+from hashlib import sha256
 
 from crdtd.document import paths
 from crdtd.document.document import Document, shown
@@ -9,13 +10,18 @@ from crdtd.document.transaction import Transaction
 from crdtd.errors import NotFound
 from crdtd.lattice import objects
 from crdtd.lattice.facts import Cell, Fact
-from crdtd.lattice.objects import LINK, linked
+from crdtd.lattice.objects import CLEARED, LINK, linked
 from crdtd.lattice.slots import ROOT, Place
 
 
 def value_id(fact: Fact) -> str:
     """Name one of a place's values, in the same way on every device."""
-    return linked(fact[2]) or f"{fact[0]:x}.{objects.replica_key(fact[1])}"
+    if obj := linked(fact[2]):
+        return obj
+    dot = f"{fact[0]:x}.{objects.replica_key(fact[1])}"
+    # A moved item brings its dot from another slot, so a value here may have the same.
+    item = objects.moved_item(fact[2])
+    return f"{dot}.{sha256(item.encode()).hexdigest()[:16]}" if item else dot
 
 
 def author(document: Document, fact: Fact) -> int:
@@ -93,10 +99,10 @@ def resolve(transaction: Transaction, place: Place, keep: str, path: Path) -> No
     """Write the kept value anew, so that it survives another device's different choice."""
     claims = transaction.document.claims(*place)
     chosen = next((fact for fact in claims if value_id(fact) == keep), None)
-    if chosen is None:
+    if chosen is None or chosen[2] == CLEARED:
         raise _no_such_value(keep, f"at {paths.describe(path)}")
     if (obj := linked(chosen[2])) is None:
-        transaction.assign(place, objects.unwrapped(chosen[2]))
+        transaction.renew(place, chosen[2])
         return
     if obj in transaction.document.outline.moves:
         transaction.clear(place, spare=obj)

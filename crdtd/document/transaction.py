@@ -7,7 +7,7 @@ from crdtd.errors import TooLarge
 from crdtd.lattice import objects, positions, runs, slots, validation
 from crdtd.lattice.cells import Cells
 from crdtd.lattice.delta import Edits
-from crdtd.lattice.facts import Cell, Edit, edit_between, successor
+from crdtd.lattice.facts import Cell, Edit, dot_of, edit_between, successor
 from crdtd.lattice.objects import CLEARED, LIST, Payload, linked, moved_item
 from crdtd.lattice.positions import block_key, position_key
 from crdtd.lattice.slots import ENTRY, GRAVES, MARKS, MOVES, ROOT, Place, section
@@ -18,7 +18,7 @@ NOTHING: Any = object()
 
 
 class Transaction:
-    """All its facts share one dot, as no two share a slot. Only sequence elements take more."""
+    """Its facts share one dot, but for sequence elements and a second fact in one slot."""
 
     def __init__(
         self, document: Document, replica: int, first: int, now: int, current: Cells | None = None
@@ -101,17 +101,21 @@ class Transaction:
         if obj[:1] == objects.MAP and len(claims) == 1 and type(claims[0][2]) is not tuple:
             self.state(f"{ENTRY}{obj}\0", key, payload)
             self.mark(obj)
-        elif not linked(payload) and (item := self._item_at(place)):
-            self._rewrite_item(place, item, payload)
+        elif linked(payload):
+            self.clear(place, payload)
+        else:
+            items = (moved_item(fact[2]) for fact in self.document.rivals(obj, key))
+            self._write_scalar(place, payload, next(filter(None, items), None))
+
+    def renew(self, place: Place, scalar: Payload) -> None:
+        """Replace every value at a place with one of them, which keeps its identity."""
+        self._write_scalar(place, objects.unwrapped(scalar), moved_item(scalar))
+
+    def _write_scalar(self, place: Place, payload: Payload, moved_here: str | None) -> None:
+        if moved_here or place[0][:1] == LIST:
+            self._rewrite_item(place, moved_here or objects.item_id(place), payload)
         else:
             self.clear(place, payload)
-
-    def _item_at(self, place: Place) -> str | None:
-        """Return the list item that a scalar written here would be a new value of."""
-        for _, _, payload in self.document.rivals(*place):
-            if item := moved_item(payload):
-                return item
-        return objects.item_id(place) if place[0][:1] == LIST else None
 
     def _rewrite_item(self, place: Place, item: str, payload: Payload) -> None:
         home = objects.item_home(item)
@@ -130,8 +134,10 @@ class Transaction:
         self.mark(item)
 
     def _with(self, facts: list[Any], payload: Payload) -> Cell:
-        others = [fact for fact in facts if fact[:2] != self.dot]
-        return tuple(sorted([*others, (*self.dot, payload)], key=lambda fact: fact[:2]))
+        """Add a fact to some of a slot's. If one is this transaction's, it takes another dot."""
+        taken = any(dot_of(fact) == self.dot for fact in facts)
+        dot = (self.take(2) + 1, self.replica) if taken else self.dot
+        return tuple(sorted([*facts, (*dot, payload)], key=dot_of))
 
     def index_of(self, place: Place) -> int:
         return self.document.sequence(place[0]).index_before(int(place[1], 16))
@@ -189,7 +195,7 @@ class Transaction:
                 self.state(GRAVES, other, ())
         # Earlier placements are the fallback for a cycle. One in the same parent would be no help.
         earlier = [] if carried else outline.moves.get(obj, ())
-        fallbacks = [fact for fact in earlier if fact[2][0] != place[0]]
+        fallbacks = [f for f in earlier if f[2][0] != place[0] and dot_of(f) != self.dot]
         stored = place[0], self.document.stored_key(*place)
         self.write(MOVES, obj, self._with(fallbacks, stored))
         for value in carried:

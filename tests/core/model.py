@@ -80,7 +80,7 @@ class Model:
             if payload != CLEARED
             and (payload[1] if is_link(payload) else f"i{obj}#{key}") not in moved
         ]
-        for other, (dot, (parent, at)) in self.placed.items():
+        for other, (dot, (parent, at)) in sorted(self.placed.items()):
             if (parent, at) != (obj, key) or not self._floats(other):
                 continue
             if other[0] != "i":
