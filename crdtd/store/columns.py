@@ -14,6 +14,8 @@ from crdtd.lattice.runs import Runs
 Column = Sequence[Any]
 _SEPARATOR = "\0"
 _MAX_SLICES = 512
+_FEW_SLICES = 16
+"""So few strings are not worth making ready-made slices for."""
 
 
 def _pick(source: Any, indexes: Column) -> Any:
@@ -23,6 +25,12 @@ def _pick(source: Any, indexes: Column) -> Any:
 @lru_cache(maxsize=8)
 def _slices(width: int) -> list[slice]:
     return [slice(start, start + width) for start in range(0, width * _MAX_SLICES, width)]
+
+
+def _cut_evenly(fused: str, width: int, first: int, stop: int) -> Column:
+    if stop - first > _FEW_SLICES and stop <= _MAX_SLICES:
+        return _pick(fused, _slices(width)[first:stop])  # type: ignore[no-any-return]
+    return [fused[start : start + width] for start in range(first * width, stop * width, width)]
 
 
 class Coded(Sequence[Any]):
@@ -87,9 +95,7 @@ class Strings(Sequence[Any]):
         first, stop, _ = index.indices(len(starts) - 1)
         if gap and first < stop:
             return fused[starts[first] : starts[stop] - gap].split(_SEPARATOR)
-        if not first + 16 < stop <= _MAX_SLICES:
-            return [fused[start:end] for start, end in pairwise(starts[first : stop + 1])]
-        return _pick(fused, _slices(starts[1])[first:stop])
+        return _cut_evenly(fused, starts[1], first, stop)
 
     def __iter__(self) -> Iterator[str]:
         texts: Column = self._fused.split(_SEPARATOR) if self._gap else self[:]

@@ -75,30 +75,27 @@ class Tree:
         index = leaf.seek(*first)
         return index < len(leaf.keys) and (leaf.sections[index], leaf.keys[index]) <= last
 
-    def leaves_from(self, section: str) -> Iterator[tuple[Page, int]]:
-        """Yield each leaf from a section on, with the index of its first row there."""
+    def leaves_from(self, section: str) -> Iterator[Page]:
+        """Yield each leaf, from the one where a section starts."""
         key, is_last = "", not self.root
         while not is_last:
             leaf, is_last = self.page_at(0, section, key)
-            yield leaf, leaf.seek(section, key)
+            yield leaf
             section, key = leaf.sections[-1], leaf.keys[-1] + "\0"
 
     def scan(self, section: str) -> Iterator[tuple[Iterable[str], list[Cell]]]:
         """Yield a section's keys and cells, a page at a time."""
-        slot, is_last = (section, ""), not self.root
-        while not is_last:
-            leaf, is_last = self.page_at(0, *slot)
+        for leaf in self.leaves_from(section):
             start, stop = leaf.span(section)
             if start < stop:
                 yield leaf.keys[start:stop], leaf.cells(start, stop)
             if stop < len(leaf.sections.codes):
                 return
-            slot = section, leaf.keys[-1] + "\0"
 
     def items(self, prefix: str, start: str = "") -> Iterator[tuple[str, str, Cell]]:
         """Yield the cells of the sections that have a prefix, from the section `start` on."""
-        for leaf, first in self.leaves_from(max(prefix, start)):
-            for index in range(first, len(leaf.keys)):
+        for leaf in self.leaves_from(first := max(prefix, start)):
+            for index in range(leaf.span(first)[0], len(leaf.keys)):
                 if not leaf.sections[index].startswith(prefix):
                     return
                 yield leaf.sections[index], leaf.keys[index], leaf.cell(index)

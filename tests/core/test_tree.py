@@ -75,7 +75,7 @@ def test_keys_that_never_end_a_page_meet_the_cap(empty):
     rows = ((SECTIONS[0], f"{n:05}", 1, 1, 0) for n in range(3 * MAX_ROWS))
     cells = {row[:2]: ((1, 1, 0),) for row in rows if not rewrite._ends_page(0, row)}
     tree = changed(empty, cells)
-    assert max(len(leaf.keys) for leaf, _ in tree.leaves_from("")) == MAX_ROWS
+    assert max(len(leaf.keys) for leaf in tree.leaves_from("")) == MAX_ROWS
     first = min(cells)
     del cells[first]
     assert changed(tree, {first: ()}).root == changed(empty, cells).root
