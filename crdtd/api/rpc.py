@@ -10,6 +10,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw
 
+from crdtd.document.requests import check_digits
 from crdtd.errors import CrdtdError, Invalid, TooLarge
 
 log = logging.getLogger(__name__)
@@ -49,12 +50,17 @@ def _too_deep() -> TooLarge:
     return TooLarge("The request nests too deeply. Flatten the value.")
 
 
+def _check_ids(requests: list[Request]) -> None:
+    """They are echoed as they came, so they must be UTF-8."""
+    b",".join(map(_id_of, requests)).decode()
+
+
 def parse_all(lines: list[bytes]) -> Sequence[Request | CrdtdError]:
     """Parse the lines that are not blank, without a Python step for each if all are sound."""
     if len(lines) > 1:
         with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             requests = list(map(_decode_request, lines))
-            b",".join(map(_id_of, requests)).decode()  # they are echoed as they came
+            _check_ids(requests)
             return requests
     return [parse(line) for line in lines if line and not line.isspace()]
 
@@ -63,7 +69,7 @@ def parse(line: bytes) -> Request | CrdtdError:
     try:
         request = _decode_request(line)
         if not line.isascii():
-            str(request.id, "utf-8")  # it is echoed as it came
+            _check_ids([request])
     except msgspec.ValidationError as error:
         message = f"That is no request: {error}. Send one object per line, such as {_EXAMPLE}."
         return BadRequest(INVALID_REQUEST, message, _id_in(line))
@@ -86,6 +92,7 @@ def parameters(request: Request, decoder: msgspec.json.Decoder[Any]) -> Any:
     try:
         return decoder.decode(request.params)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        check_digits(error)
         raise BadRequest(
             INVALID_PARAMS,
             f"Bad parameters for `{request.method}`: {str(error)[:300]}. "

@@ -157,22 +157,22 @@ async def _batches(sock: socket.socket, connection: Connection) -> AsyncIterator
             continue
         except ConnectionResetError:
             return
-        *lines, rest = (data or b"\n").split(b"\n")
-        if lines:
-            lines[0] = b"".join([*partial, lines[0]]) if size <= rpc.MAX_LINE_BYTES else b""
-            if size > writes.HUGE_REQUEST_BYTES:
-                await trio.sleep(0.001)  # others go between the slow steps of a huge request
-            partial, size = [], 0
-            yield lines
-        if not data:
-            return
-        if size <= rpc.MAX_LINE_BYTES and rest:
-            partial.append(rest)
-            if (size := size + len(rest)) > rpc.MAX_LINE_BYTES:
+        lines = (data or b"\n").split(b"\n")
+        if size <= rpc.MAX_LINE_BYTES:
+            partial.append(lines[0])
+            if (size := size + len(lines[0])) > rpc.MAX_LINE_BYTES:
                 partial = []
                 limit = f"A request may have {rpc.MAX_LINE_BYTES >> 20} MiB. Send it in parts."
                 connection.send(rpc.failure(rpc.NULL, TooLarge(limit)))
                 connection.flush()
+        if len(lines) > 1:
+            lines[0], rest = b"".join(partial), lines.pop()
+            if size > writes.HUGE_REQUEST_BYTES:
+                await trio.sleep(0.001)  # others go between the slow steps of a huge request
+            partial, size = [rest] if rest else [], len(rest)
+            yield lines
+        if not data:
+            return
 
 
 async def _answer_all(connection: Connection, lines: list[bytes], waiting: trio.Nursery) -> None:

@@ -18,6 +18,7 @@ from crdtd.lattice.slots import Place, section
 from crdtd.lattice.types import lww, members
 
 TYPE_CHOICES = ", ".join([*objects.TYPES_BY_NAME, "lww", "bytes"])
+TOO_MANY_DIGITS = "An integer may have 4,200 digits. Store a longer one as a string."
 STRUCTURED = (dict, list, Typed)
 _PLAIN = {str, float, bool, type(None)}
 _SHAPE_NAMES = {dict: "an object", list: "an array", str: "a string", int: "an integer"}
@@ -51,7 +52,7 @@ def kind_of(value: Any) -> str | None:
 
 def check_integer(value: Any) -> None:
     if type(value) is int and value.bit_length() > MAX_INTEGER_BITS:
-        raise TooLarge("An integer may have 4,200 digits. Store a longer one as a string.")
+        raise TooLarge(TOO_MANY_DIGITS)
 
 
 def check_growth(kind: str, by: int) -> None:

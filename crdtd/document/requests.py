@@ -8,11 +8,12 @@ import msgspec
 from msgspec import Meta
 
 from crdtd.document import paths, reading
+from crdtd.document.building import TOO_MANY_DIGITS
 from crdtd.document.editor import Editor
 from crdtd.document.operations import Operation, Splice
 from crdtd.document.put import put
 from crdtd.document.reading import Typed
-from crdtd.errors import Invalid
+from crdtd.errors import Invalid, TooLarge
 from crdtd.lattice.slots import ROOT_PLACE
 from crdtd.lattice.widths import CODE_POINTS, measure, width_of
 
@@ -68,8 +69,15 @@ class Encoded:
         try:
             request = msgspec.json.decode(self.params, type=self.shape)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            check_digits(error)
             raise Invalid(f"Bad parameters: {str(error)[:300]}. See `rpc.discover`.") from error
         request.run(editor)
+
+
+def check_digits(error: Exception) -> None:
+    """The decoder refuses a very long integer before our own limit can."""
+    if str(error).startswith("Integer value out of range"):
+        raise TooLarge(TOO_MANY_DIGITS) from error
 
 
 def fuse_keystrokes(requests: list[Apply], start: int, unit: int) -> tuple[int, Splice | None]:

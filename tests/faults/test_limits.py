@@ -74,6 +74,10 @@ def test_past_a_limit_the_refusal_is_cheap_and_the_connection_lives(daemon):
         for _ in range(3 * MAX_LINE_BYTES >> 20):
             stream.write(b"x" * (1 << 20))
         assert ask(stream, b"")["error"]["data"]["kind"] == "too_large"
+        assert ask(stream, b" " * (MAX_LINE_BYTES + 1))["error"]["data"]["kind"] == "too_large"
+        for digits, padding in ((4250, 0), (5000, 0), (5000, 2 << 20)):
+            long = line("put", doc="d", value=["?", " " * padding]).replace(b'"?"', b"9" * digits)
+            assert ask(stream, long)["error"]["data"]["kind"] == "too_large"
         assert ask(stream, line("list"))["result"]["docs"] == []
     assert megabytes(daemon, "VmHWM") - before < 1.5 * (MAX_LINE_BYTES >> 20)
 
@@ -228,6 +232,29 @@ def test_memory_levels_off_while_a_hundred_thousand_documents_arrive(cluster, pa
     print(f"receiver: {memory} MB; first read {time.monotonic() - started:.1f} s after launch")
     assert b.call("status")["spaces"][0]["docs"] == 100_000
     assert max(memory) - memory[0] < 10
+
+
+def bytes_read_by_a_start(daemon):
+    daemon.stop()
+    daemon.launch()
+    assert eventually(daemon.socket.exists) and daemon.client().get("doc7")
+    return int(re.search(r"rchar: (\d+)", Path(f"/proc/{daemon.process.pid}/io").read_text())[1])
+
+
+@pytest.mark.parametrize("count", [4000, pytest.param(100_000, marks=soak)])
+def test_a_start_reads_no_more_for_many_documents_than_for_ten(daemon, count):
+    rng, read = random.Random(0), []
+    for numbers in (range(10), range(10, count)):
+        with daemon.client() as writer:
+            for number in numbers:
+                reply = writer.pipeline.put(f"doc{number}", rng.randbytes(500).hex())
+                if number % 1000 == 999:
+                    reply.result()
+            writer.flush()
+        daemon.call("status")  # folds the log
+        read.append(bytes_read_by_a_start(daemon))
+    print(f"read at the start: {read} bytes")
+    assert read[1] - read[0] < 500_000
 
 
 @soak
