@@ -14,7 +14,7 @@ from crdtd.api.registry import Empty, Params, method
 from crdtd.api.writes import Written
 from crdtd.document import reading
 from crdtd.document.document import Document
-from crdtd.errors import Invalid, NotFound, StorageError
+from crdtd.errors import Invalid, NotFound, Recovering, StorageError
 from crdtd.node import importing
 from crdtd.node.memberships import Membership, Memberships
 from crdtd.safety import backups, rebuilding
@@ -71,7 +71,10 @@ async def backup(connection: Connection, params: SpaceParams) -> Started:
     """Start a backup of one space or all, as they are now. Fetch it with `backup.read`."""
     memberships, spaces, alarms = connection.node.memberships, [], []
     for held in chosen(memberships, params.space):
-        store = memberships.store(held)
+        try:
+            store = memberships.store(held)
+        except Recovering as error:
+            raise Recovering(f"{error} Meanwhile, back up any other space with --space.") from error
         store.engine.flush()
         alarms += [f"{held.alias}: {text}" for text in connection.node.mender.problems(held)]
         state = store.replica.state()

@@ -17,14 +17,14 @@ from crdtd.safety import checks, kept, rebuilding
 from crdtd.safety.checks import Checked
 from crdtd.space import Space
 from crdtd.space.opening import open_replica
-from crdtd.store.database import Damaged
+from crdtd.store.database import Damaged, DiskFull
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 3.0
 _FIRST_SCRUB_SECONDS = 3600.0
 _SCRUB_SECONDS = 7 * 86400.0
-_FROM_BACKUP = "`crdtd import BACKUP` or `crdtd restore DOC --from BACKUP`"
+_FROM_BACKUP = "`crdtd restore DOC --from BACKUP`, or `crdtd import BACKUP` if all is lost"
 
 
 async def verify(store: Space) -> Checked:
@@ -43,6 +43,8 @@ class Mender:
         self._memberships = memberships
         self._wanted = trio.Event()
         self._logged: dict[str, str] = {}
+        self._unsaved: set[str] = set()
+        """The spaces whose deleted files stay open, until there is room to copy them."""
         memberships.on_damage = lambda: self._wanted.set()
 
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
@@ -51,7 +53,8 @@ class Mender:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._scrub)
             while True:
-                with trio.move_on_after(_RETRY_SECONDS if self._memberships.unusable else math.inf):
+                unfinished = self._memberships.unusable or self._unsaved
+                with trio.move_on_after(_RETRY_SECONDS if unfinished else math.inf):
                     await self._wanted.wait()
                 self._wanted = trio.Event()
                 await self._mend_all()
@@ -68,26 +71,25 @@ class Mender:
     async def _mend_all(self) -> None:
         memberships = self._memberships
         async with memberships.lock:
+            self._unsaved &= memberships.stores.keys()
             for held in memberships.held():
                 store = memberships.stores.get(held.id)
                 if store and (damage := store.replica.database.damage):
-                    await self._take_out(held, store)
-                    memberships.unusable[held.id] = damage
+                    await self._take_out(held, store, damage)
                 if held.id in memberships.unusable:
                     await self._mend(held)
 
-    async def _take_out(self, held: Membership, store: Space) -> None:
-        """A deleted file lasts only as long as our connection to it, so it is copied first."""
-        database, path = store.replica.database, self._memberships.folder.database(held.id)
-        copy, is_gone = kept.new_name(path, kept.DAMAGED), not checks.is_present(path)
-        if not database.is_in_place():
-            with suppress(StorageError):
-                await trio.to_thread.run_sync(database.copy_to, copy)
+    async def _take_out(self, held: Membership, store: Space, damage: Damaged) -> None:
+        database = store.replica.database
+        try:
+            copy = await trio.to_thread.run_sync(kept.copy_if_displaced, database)
+        except DiskFull:
+            self._unsaved.add(held.id)
+            return
+        self._unsaved.discard(held.id)
         await self._memberships.close(held.id)
-        if is_gone and checks.is_present(copy):
-            log.error("The store of %r was deleted or emptied while in use.", held.alias)
-            with suppress(OSError):  # the copy is then salvaged like any wreck
-                kept.put_in_place(copy, path)
+        kept.reinstate(copy, database.path)
+        self._memberships.unusable[held.id] = damage
 
     async def _mend(self, held: Membership) -> None:
         memberships = self._memberships
@@ -141,6 +143,11 @@ class Mender:
     def problems(self, held: Membership) -> Iterator[str]:
         if error := self._memberships.unusable.get(held.id):
             yield f"Out of service. {error}"
+        if held.id in self._unsaved:
+            yield (
+                "The store's file was deleted, and the disk is too full to put it back. Free some "
+                "space, or run `crdtd backup` to another disk, before you stop the daemon."
+            )
         for wreck in kept.damaged(self._memberships.folder.database(held.id)):
             from_reader = self._help_from_readers(held)
             if not (report := kept.report_of(wreck)).exists():

@@ -32,8 +32,9 @@ def check_unopened(path: Path) -> None:
     if not is_present(path):
         raise Damaged("its file is missing or empty")
     try:
-        broken, committed = wal.is_broken(Path(f"{path}-wal")), witness.read(path)
-        if (broken or committed) and _lacks_commits(path, math.inf if broken else committed):
+        log = Path(f"{path}-wal")
+        committed = math.inf if wal.is_broken(log) else witness.read(path)
+        if (committed or log.is_file()) and _lacks_commits(path, committed):
             raise Damaged("its write-ahead log has lost commits")
     except OSError as error:
         raise StorageError(
@@ -42,13 +43,13 @@ def check_unopened(path: Path) -> None:
 
 
 def _lacks_commits(path: Path, committed: float) -> bool:
-    """A newer format is not ours to judge, and opening the store refuses it."""
+    """Refuses a newer format, since opening it to write would fold its write-ahead log in."""
     # Given an empty index that it may not write, SQLite builds one in memory: the disk may be full.
     (index := Path(f"{path}-shm")).touch(0o600)
     try:
         with closing(ReadOnlyDatabase(path, "readonly_shm=1")) as database:
-            is_ours = database.one("PRAGMA user_version") <= FORMAT
-            return is_ours and Log(database).latest_state() < committed
+            is_ours = database.checked_format() <= FORMAT
+            return is_ours and committed > 0 and Log(database).latest_state() < committed
     finally:
         index.unlink(missing_ok=True)
 

@@ -1,5 +1,6 @@
 """Stores that were replaced stay beside their successor, until the user deletes them."""
 
+import logging
 import os
 import time
 from collections.abc import Iterator
@@ -8,7 +9,11 @@ from pathlib import Path
 
 from crdtd.errors import StorageError
 from crdtd.safety import wal
+from crdtd.safety.checks import is_present
 from crdtd.store import witness
+from crdtd.store.database import Database, DiskFull
+
+log = logging.getLogger(__name__)
 
 DAMAGED, FORKED = "damaged", "forked"
 _AS_FOUND = "-wal-as-found"
@@ -59,13 +64,50 @@ def replacing(store: Path, kept: Path) -> Iterator[Path]:
         put_in_place(draft, store)
 
 
+def copy_if_displaced(database: Database) -> Path | None:
+    """A deleted file lasts only as long as our connection to it. Raises `DiskFull`.
+
+    Return the copy if it should take the store's place. Otherwise it is salvaged like any wreck.
+    """
+    if not (store := database.path) or database.is_rescued or database.is_in_place():
+        return None
+    copy = new_name(store, DAMAGED)
+    try:
+        database.copy_to(copy)
+    except DiskFull:
+        _remove(copy)
+        raise
+    except StorageError:
+        pass
+    database.is_rescued = True
+    return copy if is_present(copy) and not is_present(store) else None
+
+
+def reinstate(copy: Path | None, store: Path | None) -> None:
+    """Call it once the store is closed."""
+    if copy and store:
+        log.error("%s was deleted or emptied while in use, and is put back.", store)
+        with suppress(OSError):  # the copy is then salvaged like any wreck
+            put_in_place(copy, store)
+
+
+def close(database: Database) -> None:
+    """Close a store, without losing it if its file was deleted."""
+    copy = None
+    if database.path and not is_present(database.path):
+        with suppress(DiskFull):
+            copy = copy_if_displaced(database)
+    database.close()
+    reinstate(copy, database.path)
+
+
 def reseal_wal(wreck: Path) -> None:
     """Let SQLite see the commits behind a damaged one. The original stays too."""
-    if (log := Path(f"{wreck}-wal")).is_file():
-        original = log.rename(f"{wreck}{_AS_FOUND}")
-        log.touch(0o600)
-        wal.reseal(original, log)
-        _sync(log)
+    if (file := Path(f"{wreck}-wal")).is_file():
+        original = file.rename(f"{wreck}{_AS_FOUND}")
+        file.touch(0o600)
+        wal.reseal(original, file)
+        _sync(file)
 
 
 def put_in_place(draft: Path, store: Path) -> None:

@@ -39,6 +39,8 @@ class Remains:
     lost: list[str] = field(default_factory=list)
     holes: list[tuple[Slot, Slot]] = field(default_factory=list)
     """The ranges of slots, each after its first and through its second, on lost pages."""
+    unjoined: Vector = field(default_factory=dict)
+    """How far the wreck goes, for each replica of which the live state has less."""
 
 
 def find(wreck: Wreck, live: State) -> Remains:
@@ -57,6 +59,9 @@ def find(wreck: Wreck, live: State) -> Remains:
             docs |= {entry.doc} if entry.last > known.get(entry.replica, 0) else set()
     if not (unhealed or docs):
         return remains
+    remains.unjoined = {
+        author: last for author, last in seen.items() if last > known.get(author, 0)
+    }
     old = now = live.fold_aside()
     if unhealed:
         leaves = list(_leaves(wreck.pages, unhealed.root, _FIRST, _LAST, remains.holes))

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import trio
 
+from crdtd.document import reading
 from crdtd.errors import CrdtdError, StorageError
-from crdtd.lattice.facts import covers
+from crdtd.lattice.facts import Vector, covers
+from crdtd.replica.replica import Replica
 from crdtd.safety import checks, kept, remains
 from crdtd.safety.rebuilding import ENTRIES_PER_COMMIT, becoming, name_for_copy, replay
 from crdtd.safety.remains import Remains
@@ -23,6 +25,7 @@ _RETRY_SECONDS = 5.0
 _RECHECK_SECONDS = 1.0
 _PATIENCE_SECONDS = 600.0
 _NAMES_SHOWN = 10
+_REWRITTEN = "rewritten {}"
 
 
 async def run(space: Space, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
@@ -86,8 +89,12 @@ async def _salvage(space: Space, path: Path) -> str:
         with trio.move_on_after(_PATIENCE_SECONDS):
             await _until_heard(space, path, heard, everyone=True)
         found, base, unread = await _take(space, path)
+    wiped = not checks.is_present(path)
+    if wiped and not _other_writers(space):  # scraps must not stand in the way of a backup
+        scraps = (remnant for remnant in found.remnants if remnant.value is not reading.MISSING)
+        found.remnants = [scrap._replace(whole=False, replaces=False) for scrap in scraps]
     copies = await _write_back(space, found, base)
-    wiped_and_healed = not checks.is_present(path) and _other_writers(space)
+    wiped_and_healed = wiped and _other_writers(space) and not found.unjoined
     return _report(found, copies, unread and not wiped_and_healed)
 
 
@@ -128,6 +135,10 @@ async def _rejoin(space: Space, wreck: Wreck) -> None:
 async def _write_back(space: Space, found: Remains, base: str) -> list[str]:
     """Write values as new edits, which merge with any since `base`. Returns the copies' names."""
     copies, client = [], Client("?salvage")
+    if any(remnant.replaces for remnant in found.remnants):
+        with space.replica.database.transaction():
+            for author, last in found.unjoined.items():
+                space.replica.log.set_progress(_REWRITTEN.format(author), last)
     for doc, value, _, replaces in found.remnants:
         name = doc if replaces else name_for_copy(space.replica, doc)
         try:
@@ -138,6 +149,15 @@ async def _write_back(space: Space, found: Remains, base: str) -> list[str]:
         except CrdtdError:
             found.lost.append(doc)
     return copies
+
+
+def would_count_twice(replica: Replica, offered: Vector) -> bool:
+    """Tell whether a state holds writes that were read out of a wreck and made anew here."""
+    known, progress = replica.context.vector, replica.log.progress
+    return any(
+        known.get(author, 0) < min(last, progress(_REWRITTEN.format(author)))
+        for author, last in offered.items()
+    )
 
 
 def _report(found: Remains, copies: list[str], unread: bool) -> str:

@@ -95,3 +95,17 @@ def reseal(wal: Path, copy: Path) -> None:
             if frame.number and frame.salt == log.salt:
                 checksum = frame.summed(checksum, "<")
                 output.write(_FRAME.pack(*frame[:3], *checksum) + frame.page)
+
+
+def committed_pages(wal: Path) -> dict[int, bytes]:
+    """Return the latest content of each page that it holds, by number."""
+    pages: dict[int, bytes] = {}
+    pending = {}
+    with wal.open("rb") as file:
+        log = _Log(file)
+        for frame in (frame for frame in _frames(file) if frame.salt == log.salt):
+            pending[frame.number] = frame.page
+            if frame.pages_after_commit:
+                pages |= pending
+                pending = {}
+    return pages

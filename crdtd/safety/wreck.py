@@ -9,8 +9,10 @@ from typing import Any
 
 from crdtd.errors import StorageError
 from crdtd.lattice.encoding import Malformed
+from crdtd.safety import carving, wal
+from crdtd.safety.checks import is_present
 from crdtd.store import witness
-from crdtd.store.database import Damaged, ReadOnlyDatabase
+from crdtd.store.database import Damaged, Database, ReadOnlyDatabase
 from crdtd.store.log import Entry, Log, Snapshot
 from crdtd.store.page import unseal
 from crdtd.store.pages import Pages
@@ -34,6 +36,16 @@ class _ReadOnly(ReadOnlyDatabase):
         with suppress(Damaged):
             return self.all(sql, *parameters)
         return []
+
+
+class _Carved(_ReadOnly):
+    """Stands in for a file that is gone, with the records that its write-ahead log still has."""
+
+    def _connect(self, path: Path | None) -> None:
+        Database._connect(self, None)
+        with suppress(OSError):
+            found = carving.rows(wal.committed_pages(Path(f"{path}-wal")))
+            Log(self).adopt((number, *values[1:]) for number, values in found)
 
 
 class _WreckedPages(Pages):
@@ -75,7 +87,8 @@ class _WreckedPages(Pages):
 class Wreck:
     def __init__(self, path: Path, spare: Pages | None = None) -> None:
         self._path = path
-        self._database = _ReadOnly(path)
+        self._is_gone = not is_present(path)
+        self._database = _Carved(path) if self._is_gone else _ReadOnly(path)
         self._log = Log(self._database)
         self._whole: dict[bytes, bool] = {}
         self.pages = _WreckedPages(self._database, spare)
@@ -87,6 +100,8 @@ class Wreck:
 
     def may_hide_writes(self) -> bool:
         """Tell whether the latest readable snapshot and the log after it leave something out."""
+        if self._is_gone:
+            return True
         latest = next(iter(self.snapshots), None)
         since, number = (latest.since, latest.number) if latest else (0, 0)
         expected = since

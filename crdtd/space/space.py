@@ -12,6 +12,7 @@ from crdtd.lattice.facts import covers
 from crdtd.replica.replica import Observer
 from crdtd.replica.retention import Retention
 from crdtd.replica.views import Views
+from crdtd.safety import kept
 from crdtd.space.channel import Channel
 from crdtd.space.collector import Collector
 from crdtd.space.engine import Engine
@@ -69,7 +70,7 @@ class Space(Observer):
                 watcher.sink.hang_up()
             self.recovery.release()
             self.standings.save()
-            self.replica.database.close()
+            kept.close(self.replica.database)
 
     def watches(self, doc: str) -> bool:
         return self.watchers.watches(doc)

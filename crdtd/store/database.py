@@ -96,6 +96,8 @@ class Database:
         """The first damage found. From then on nothing is written."""
         self.on_damage: Callable[[], None] = lambda: None
         """Called once, in whichever thread finds it."""
+        self.is_rescued = False
+        """Its file was displaced, and all that could be read has been copied."""
         self._lock = threading.RLock()
         self._freezing = threading.Lock()
         self._inodes: dict[bytes, int] = {}
@@ -118,12 +120,7 @@ class Database:
     def _prepare(self) -> None:
         # Exclusive locking keeps the WAL index in memory, so a full disk can still be read.
         self._connection.execute("PRAGMA locking_mode = EXCLUSIVE")
-        version = self.one("PRAGMA user_version")
-        if FORMAT < version < 256 and self.one("PRAGMA application_id") == APPLICATION_ID:
-            raise TooNew(
-                f"{self.path} has format {version}, and this crdtd reads up to {FORMAT}. "
-                "Upgrade crdtd; the file was left as it is."
-            )
+        version = self.checked_format()
         if version == 0 and not self.all(_LAYOUT):
             self._connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         elif version != FORMAT:
@@ -140,6 +137,15 @@ class Database:
             self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         if file := self.one("SELECT CAST(file AS BLOB) FROM pragma_database_list"):
             self._inodes = {name: os.stat(name).st_ino for name in (file, file + b"-wal")}
+
+    def checked_format(self) -> int:
+        version: int = self.one("PRAGMA user_version")
+        if FORMAT < version < 256 and self.one("PRAGMA application_id") == APPLICATION_ID:
+            raise TooNew(
+                f"{self.path} has format {version}, and this crdtd reads up to {FORMAT}. "
+                "Upgrade crdtd; the file was left as it is."
+            )
+        return version
 
     def damaged(self, what: str) -> Damaged:
         """Note damage, and return the error to raise."""

@@ -1,6 +1,6 @@
 """The delta log and its snapshots. A state is a snapshot's tree plus the log entries after it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -69,6 +69,15 @@ class Log:
     def append(self, entries: Sequence[Entry]) -> None:
         rows = [_sealed(entry) for entry in entries]
         self._database.many("INSERT INTO log VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+    def adopt(self, rows: Iterable[tuple[Any, ...]]) -> None:
+        """Append those of some stray rows that are intact records."""
+        width = len(Entry._fields) + 1
+        # SQLite stores a whole number of seconds as an integer.
+        shaped = (row for row in rows if len(row) == width and type(row[1]) in (int, float))
+        records = ((row[0], float(row[1]), *row[2:]) for row in shaped)
+        intact = {row[0]: Entry(*row[:-1]) for row in records if _sealed(row[:-1]) == row}
+        self.append(list(intact.values()))
 
     def entries(self, after: int, through: int, doc: str | None = None) -> Iterator[Entry]:
         """Yield entries in order: all of them, or those that may concern one document."""

@@ -20,7 +20,7 @@ from crdtd.errors import StorageError
 from crdtd.testing import Cluster
 from crdtd.testing.daemon import eventually
 from tests.faults.load import Ledger
-from tests.faults.stores import alarms, everything, incr, keys, wrecks_of
+from tests.faults.stores import alarms, everything, incr, keys, store_of, until_holds, wrecks_of
 
 EXT4_IOC_SHUTDOWN, WITHOUT_FLUSHING = 0x8004587D, struct.pack("I", 2)
 
@@ -85,6 +85,28 @@ def full_disk(cluster, folder):
     eventually(lambda: watcher.pump() or watch.value == final, "the watcher")
 
 
+def full_disk_and_more(cluster, folder):
+    daemon, other = cluster.start(), cluster.start()
+    incr(daemon)
+    disk = move_onto(daemon, folder, "-t", "tmpfs", "-o", "size=4m", "tmpfs")
+    other.call("put", doc="large", value=(large := os.urandom(1 << 18).hex()))
+    other.cli("backup", folder / "backup")
+    fill(disk)
+    refusal = daemon.cli("import", folder / "backup", check=False).stderr
+    assert "is full" in refusal and "import the backup again" in refusal, refusal
+    store_of(daemon).unlink()
+    with pytest.raises(StorageError):
+        incr(daemon)
+    eventually(lambda: "too full to put it back" in alarms(daemon))
+    daemon.cli("backup", folder / "rescue")
+    (disk / "ballast").unlink()
+    eventually(lambda: not alarms(daemon))
+    until_holds(daemon, {"count": {"n": 1}})
+    daemon.cli("import", folder / "backup")
+    daemon.restart()
+    assert everything(daemon) == {"count": {"n": 1}, "large": large} and not wrecks_of(daemon)
+
+
 def power_cuts(cluster, folder, count):
     image, daemon = folder / "disk", cluster.start()
     run("truncate", "-s", "256M", image)
@@ -119,7 +141,7 @@ def cut_power(disk, daemon):
 
 
 if __name__ == "__main__":
-    scenario = {"full_disk": full_disk, "power_cuts": power_cuts}[sys.argv[1]]
+    scenario = {f.__name__: f for f in (full_disk, full_disk_and_more, power_cuts)}[sys.argv[1]]
     with Cluster() as cluster:
         try:
             scenario(cluster, Path(sys.argv[2]), *sys.argv[3:])

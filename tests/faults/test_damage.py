@@ -98,6 +98,11 @@ def test_alone_it_keeps_what_is_readable_and_says_how_to_restore(daemon, tmp_pat
     daemon.cli("restore", "large", "--from", tmp_path / "backup")
     wrecks_of(daemon)[0].unlink()
     assert everything(daemon)["large"] == LARGE and not alarms(daemon)
+    daemon.restart()
+    assert "count twice" in daemon.cli("import", tmp_path / "backup", check=False).stderr
+    daemon.cli("backup", tmp_path / "later")
+    daemon.cli("import", tmp_path / "later")
+    assert everything(daemon)["count"] == {"n": 3}
 
 
 def test_writes_after_a_bad_log_record_are_salvaged(cluster, apart):
@@ -163,6 +168,14 @@ def test_a_store_deleted_while_in_use_loses_nothing(daemon):
     assert everything(daemon) == {"count": {"n": 2}} and not alarms(daemon)
 
 
+def test_a_store_deleted_just_before_a_stop_loses_nothing(daemon):
+    incr(daemon)
+    daemon.call("status")  # folds the log, so that no upkeep is left to notice
+    store_of(daemon).unlink()
+    daemon.restart()
+    assert everything(daemon) == {"count": {"n": 1}} and not alarms(daemon)
+
+
 def test_alone_a_missing_store_is_an_alarm(daemon):
     incr(daemon)
     daemon.stop()
@@ -201,13 +214,23 @@ def test_unsent_writes_on_a_lost_page_overwrite_nothing(cluster, apart):
     assert len(found["common.recovered"]["keys"].items() & LARGE.items()) > 5000
 
 
-def test_a_newer_store_is_refused_untouched(daemon):
+NEWER_RELEASE = """import os, sqlite3, sys
+store = sqlite3.connect(sys.argv[1])
+store.executescript("PRAGMA locking_mode = EXCLUSIVE; PRAGMA user_version = 2;")
+"""
+
+
+@pytest.mark.parametrize("ending", ["store.close()", "os._exit(0)"], ids=["stopped", "killed"])
+def test_a_newer_store_is_refused_untouched(daemon, ending):
+    def files():
+        return {path: path.read_bytes() for path in (daemon.home / "spaces").iterdir()}
+
     daemon.stop()
-    query(store_of(daemon), "PRAGMA user_version = 2")
-    before = store_of(daemon).read_bytes()
+    subprocess.run([sys.executable, "-c", NEWER_RELEASE + ending, store_of(daemon)], check=True)
+    before = files()
     with pytest.raises(RuntimeError, match="Upgrade crdtd"):
         daemon.start()
-    assert store_of(daemon).read_bytes() == before and not wrecks_of(daemon)
+    assert files() == before
 
 
 @pytest.mark.parametrize("rounds", [3, pytest.param(150, marks=pytest.mark.soak)])

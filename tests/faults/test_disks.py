@@ -17,6 +17,10 @@ def test_a_full_disk(tmp_path):
     in_namespace("-rm", "full_disk", tmp_path)
 
 
+def test_an_import_and_a_deleted_store_on_a_full_disk(tmp_path):
+    in_namespace("-rm", "full_disk_and_more", tmp_path)
+
+
 @pytest.mark.skipif(
     not os.access("/dev/loop-control", os.W_OK), reason="loop devices need real root"
 )

@@ -12,7 +12,9 @@ from tests.faults.stores import (
     everything,
     flip,
     flip_within,
+    incr,
     store_of,
+    until_holds,
     wrecks_of,
 )
 
@@ -121,3 +123,44 @@ def test_random_bytes_lose_nothing_silently(daemon, tmp_path, rounds):
         daemon.stop()
         assert "Traceback" not in daemon.log
     print(f"{rounds} damaged logs: {whole} lost nothing, and the rest raised an alarm")
+
+
+def test_unsent_writes_outlive_a_deleted_file_in_its_wal(cluster, apart):
+    a, b = apart
+    incr(a)
+    a.call("put", doc="long", value=(long := random.Random(0).randbytes(6000).hex()))
+    write_and_kill(a)
+    store_of(a).unlink()
+    a.start()
+    cluster.heal()
+    until_holds(b, {"common": {"kept": True}, "count": {"n": 1}, "long": long, **WRITTEN})
+    eventually(lambda: not alarms(a))
+
+
+def write_past_the_wal(daemon):
+    """Leave in the write-ahead log only records that follow from others in the file."""
+    for number in range(20):
+        daemon.call("put", doc=f"early{number}", value=random.Random(number).randbytes(900).hex())
+    daemon.restart()
+    write_and_kill(daemon)
+    store_of(daemon).unlink()
+    daemon.start()
+
+
+def test_a_deleted_file_that_took_unsent_writes_along_is_an_alarm(cluster, apart):
+    a, b = apart
+    write_past_the_wal(a)
+    cluster.heal()
+    eventually(lambda: "may be lost" in alarms(a))
+    eventually(lambda: WRITTEN.items() <= everything(b).items())
+
+
+def test_alone_the_scraps_of_a_deleted_file_leave_room_for_a_backup(daemon, tmp_path):
+    incr(daemon)
+    daemon.cli("backup", tmp_path / "backup")
+    write_past_the_wal(daemon)
+    until_salvaged(daemon)
+    daemon.cli("import", tmp_path / "backup")
+    found = everything(daemon)
+    assert found["count"] == {"n": 1} and "may be lost" in alarms(daemon)
+    assert {doc: found[f"{doc}.recovered"] for doc in WRITTEN} == WRITTEN
