@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 from crdtd.document.document import Document
 from crdtd.errors import StaleBase
-from crdtd.lattice.facts import apply_edit
-from crdtd.lattice.slots import ANCHOR
 from crdtd.replica import past
+from crdtd.replica.footing import Footing, replay
 from crdtd.replica.replica import Replica
 from crdtd.replica.versions import Version
-from crdtd.store.log import Entry
 
 _KEPT_VIEWS = 32
 OLDEST_BASE = "oldest base"
@@ -109,17 +107,19 @@ class Views:
             view.base, view.own_through, view.is_exact = base, base, True
             self._advance(view, doc, client, base)
             return
+        footing = Footing(view.document)
         for entry in entries:
-            if entry.number > view.own_through if entry.client == client else entry.number <= base:
-                self._replay(view, entry)
-            elif entry.client != client and entry.number <= newest_basis:
-                self._replay(view, entry, only=ANCHOR)
+            edits = past.edits_of(replica, entry, doc)
+            if entry.client == client:
+                if entry.number <= view.own_through:
+                    continue
+                if view.is_exact:
+                    replay(view.document, edits)
+                else:
+                    footing.fit(entry.basis, edits)
+            elif entry.number <= base:
+                replay(view.document, edits)
+            elif entry.number <= newest_basis:
+                footing.pass_over(entry.number, edits)
                 view.is_exact = False
         view.base, view.own_through = base, replica.durable
-
-    def _replay(self, view: View, entry: Entry, only: str = "") -> None:
-        document = view.document
-        for section, key, edit in past.edits_of(self._replica, entry, document.cells.doc):
-            if section.startswith(only):
-                cell = apply_edit(section, document.cells.get(section, key), edit)
-                document.write(section, key, cell)
