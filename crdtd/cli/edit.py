@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,7 +14,9 @@ import click
 from crdtd.cli.common import connect, doc_argument, json_option, report_version
 from crdtd.cli.inputs import parse
 from crdtd.cli.output import complain, to_json
-from crdtd.client import CrdtdError, Invalid
+from crdtd.errors import CrdtdError, Invalid, StaleBase
+
+_KEYBOARD_SIGNALS = signal.SIGINT, signal.SIGQUIT
 
 
 @click.command()
@@ -37,9 +40,9 @@ def edit(doc: str, path: str, as_json: bool) -> None:
     try:
         edited = draft.edit()
         version = connect().put(doc, edited, path=path, base=base) if draft.changed() else base
-    except BaseException:
+    except BaseException as error:
         if draft.changed():
-            complain(draft.rescue_advice(doc, path, base))
+            complain(draft.rescue_advice(doc, path, None if isinstance(error, StaleBase) else base))
         else:
             draft.discard()
         raise
@@ -78,20 +81,29 @@ class Draft:
     def discard(self) -> None:
         self._file.unlink(missing_ok=True)
 
-    def rescue_advice(self, doc: str, path: str, base: str) -> str:
-        command = ["crdtd", "put", doc, str(self._file), "--base", base]
+    def rescue_advice(self, doc: str, path: str, base: str | None) -> str:
+        command = ["crdtd", "put", doc, str(self._file)]
+        command += ["--base", base] if base else []
         command += ["--path", path] if path else []
         command += ["--type", "string"] if self._is_string else []
-        return f"Your edit is kept in {self._file}. To save it:\n  {shlex.join(command)}"
+        how = "To save it" if base else "To save it over all that has changed since you opened it"
+        return f"Your edit is kept in {self._file}. {how}:\n  {shlex.join(command)}"
 
     def _read(self) -> bytes:
         data = self._file.read_bytes()
-        # Editors end a file with a newline, which a one-line string should not gain.
-        return data if b"\n" in self._original else data.removesuffix(b"\n")
+        # Editors end a file with a newline, which a string without one should not gain.
+        return data if self._original.endswith(b"\n") else data.removesuffix(b"\n")
 
 
 def _run_editor(file: Path) -> None:
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-    # The variable may hold options too, so the shell reads it, as it does for git.
-    if status := subprocess.call(["/bin/sh", "-c", f'{editor} "$1"', "sh", file]):
+    # Keys such as Emacs's C-g signal the whole terminal, and are meant for the editor alone.
+    handlers = {number: signal.signal(number, lambda *_: None) for number in _KEYBOARD_SIGNALS}
+    try:
+        # The variable may hold options too, so the shell reads it, as it does for git.
+        status = subprocess.call(["/bin/sh", "-c", f'trap : INT QUIT; {editor} "$1"', "sh", file])
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if status:
         raise CrdtdError(f"The editor `{editor}` exited with {status}, so nothing was saved.")

@@ -1,6 +1,7 @@
 """The commands that make one change. They print nothing, or with --json the new version."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -53,6 +54,7 @@ def set_(doc: str, path: str, value: str, kind: str, as_json: bool) -> None:
     if old and kind in ("string", "text") and _is_text(old):
         # Editing the text, rather than replacing it, lets others' typing merge with ours.
         version = client.put(doc, new, path=path, base=old["version"])
+        version = _dismiss_rivals(client, doc, path, old["version"]) or version
     else:
         op = _operation("replace" if old else "add", path, new, kind)
         version = client.apply(doc, [op], parents=True)
@@ -190,6 +192,16 @@ def _look(client: Client, doc: str, path: str) -> Snapshot | None:
 
 def _is_text(snapshot: Snapshot) -> bool:
     return isinstance(snapshot["value"], str) and "text" in snapshot["types"].values()
+
+
+def _dismiss_rivals(client: Client, doc: str, path: str, base: str) -> str | None:
+    """Setting a value settles a conflict there, which an edit of the shown text would not."""
+    for conflict in client.call("conflicts", doc=doc)["conflicts"]:
+        if conflict["path"] == path:
+            op = {"op": "resolve", "path": path, "keep": conflict["values"][0]["id"]}
+            with suppress(NotFound):  # that value came after the base, so the conflict is news
+                return client.apply(doc, [op], base=base)
+    return None
 
 
 def _operation(op: str, path: str, value: Any, kind: str) -> Operation:

@@ -1,5 +1,6 @@
 """`put`: the least change that turns what a place holds into a given value."""
 
+from base64 import b64encode
 from itertools import chain
 from typing import Any
 
@@ -155,10 +156,11 @@ def _keeping_type(old: Payload, value: Any) -> Any:
         return Typed("lww", value)
     if type(old) is bytes and type(value) is str:
         try:
-            building.scalar(Typed("bytes", value), 0)
+            raw = building.scalar(Typed("bytes", value), 0)
         except WrongType:
             return value
-        return Typed("bytes", value)
+        if b64encode(raw).decode() == value:  # some strings decode, yet would read back as another
+            return Typed("bytes", value)
     return value
 
 

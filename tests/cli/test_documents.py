@@ -1,5 +1,6 @@
 import json
 import shlex
+import subprocess
 
 from tests.cli.terminal import COMMAND, Terminal
 
@@ -69,6 +70,41 @@ def test_a_failed_edit_keeps_the_file_and_says_how_to_save_it(shared, doc, tmp_p
     [advice] = [line for line in failed.stderr.splitlines() if line.startswith("  crdtd put")]
     shared.cli(*shlex.split(advice)[1:])
     assert shared.call("get", doc=doc)["value"] == {"a": 1}
+
+
+def test_an_edit_on_an_expired_base_names_a_command_that_works(cluster, tmp_path):
+    daemon = cluster.start(base_window="0.01s")
+    daemon.call("put", doc="d", value={"a": 1})
+    meanwhile = shlex.join([*COMMAND, "set", "d", "/b", "new"])
+    env = editor(f"""{meanwhile}; sleep 0.05; echo '{{"a": 2}}' > "$1" """)
+    failed = daemon.cli("edit", "d", env=env | {"TMPDIR": str(tmp_path)}, check=False)
+    assert failed.returncode == 1 and "over all that has changed" in failed.stderr
+    [advice] = [line for line in failed.stderr.splitlines() if line.startswith("  crdtd put")]
+    daemon.cli(*shlex.split(advice)[1:])
+    assert daemon.call("get", doc="d")["value"] == {"a": 2}
+
+
+def test_an_interrupt_key_in_the_editor_does_not_end_the_edit(shared, doc):
+    shared.call("put", doc=doc, value=1)
+    env = shared.env | editor("""trap : INT QUIT; kill -INT 0; kill -QUIT 0; echo 2 > "$1" """)
+    subprocess.run([*COMMAND, "edit", doc], env=env, start_new_session=True, check=True, timeout=60)
+    assert shared.call("get", doc=doc)["value"] == 2
+
+
+def test_edit_adds_no_final_newline_to_a_string(shared, doc):
+    shared.call("put", doc=doc, value="one\ntwo")
+    shared.cli("edit", doc, env=editor("""printf 'one\\nthree\\n' > "$1" """))
+    assert shared.call("get", doc=doc)["value"] == "one\nthree"
+
+
+def test_setting_a_text_settles_a_conflict_there(shared, doc):
+    base = shared.call("put", doc=doc, value={})["version"]
+    for text in ("one", "two"):
+        shared.call("put", doc=doc, path="/t", value=text, type="text", base=base)
+    assert shared.call("conflicts", doc=doc)["conflicts"]
+    shared.cli("set", doc, "/t", "three")
+    assert shared.call("get", doc=doc)["value"] == {"t": "three"}
+    assert not shared.call("conflicts", doc=doc)["conflicts"]
 
 
 def test_edit_opens_a_string_as_plain_text(shared, doc):

@@ -26,3 +26,11 @@ def test_a_concurrent_edit_follows_an_item_without_a_telling_id(old, new):
     b.put("hi", f"/{[item['title'] for item in old].index('b')}/note")
     meet(a, b)
     assert a.get() == [item | {"note": "hi"} if item["title"] == "b" else item for item in new]
+
+
+@pytest.mark.parametrize("value", ["AgM=", "abd=", "not base64"])
+def test_a_string_put_over_bytes_reads_back_as_it_was(value):
+    device = Device(1)
+    device.apply({"op": "add", "path": "/b", "value": "AAE=", "type": "bytes"})
+    device.put({"b": value})
+    assert device.get() == {"b": value}
