@@ -8,7 +8,7 @@ from pathlib import Path
 import trio
 
 from crdtd.document import reading
-from crdtd.errors import CrdtdError, StorageError
+from crdtd.errors import CrdtdError, StaleBase, StorageError
 from crdtd.lattice.facts import Vector, covers
 from crdtd.replica.replica import Replica
 from crdtd.safety import checks, kept, remains
@@ -140,10 +140,17 @@ async def _write_back(space: Space, found: Remains, base: str) -> list[str]:
             for author, last in found.unjoined.items():
                 space.replica.log.set_progress(_REWRITTEN.format(author), last)
     for doc, value, _, replaces in found.remnants:
-        name = doc if replaces else name_for_copy(space.replica, doc)
         try:
-            await space.writer.write(name, becoming(name, value), client, base)
-            copies += [] if replaces else [name]
+            if replaces:
+                with suppress(StaleBase):  # then nothing shows what it would overwrite
+                    await space.writer.write(doc, becoming(doc, value), client, base)
+                    continue
+            if value is not reading.MISSING:
+                name = name_for_copy(space.replica, doc)
+                await space.writer.write(name, becoming(name, value), client)
+                copies.append(name)
+            else:
+                found.lost.append(doc)
         except StorageError:
             raise
         except CrdtdError:

@@ -372,3 +372,29 @@ def test_a_store_that_damage_emptied_is_not_deleted_as_empty(cluster, apart):
     assert "was damaged" in a.cli("space", "leave", "personal", check=False).stderr
     loner.cli("space", "rotate", "personal")
     assert wrecks_of(a) and wrecks_of(loner)
+
+
+@pytest.mark.parametrize("base_window", [pytest.param("24h", marks=pytest.mark.soak), "0s"])
+def test_two_writers_that_lose_different_pages_at_once_lose_nothing(cluster, base_window):
+    a, b = pair = cluster.paired(2, base_window=base_window)
+    incr(a, by=5)
+    incr(a, "visits", by=5)
+    a.call("put", doc="first", value=keys(6000, "f"))
+    a.call("put", doc="large", value=LARGE)
+    cluster.settle()
+    cluster.partition([a])
+    for daemon, key in ((a, "k002000"), (b, "k004000")):
+        daemon.stop()
+        query(path := store_of(daemon), "DELETE FROM log")  # as if history had expired
+        query(path, "DELETE FROM snapshots WHERE number < (SELECT max(number) FROM snapshots)")
+        for leaf in leaves_with(path, key):
+            flip_within(path, leaf)
+        daemon.start()
+        assert not daemon.call("verify")["intact"]
+    cluster.heal()
+    eventually(lambda: all("has been rebuilt" in alarms(daemon) for daemon in pair))
+    cluster.settle()
+    found = everything(a)
+    assert found["count"] == found["visits"] == {"n": 5} and found["first"] == keys(6000, "f")
+    assert found["large"] | found.get("large.recovered", {}) == LARGE
+    assert not any("Unreadable" in alarms(daemon) for daemon in pair)
