@@ -78,12 +78,13 @@ class Cells:
     def edited(self, delta: Delta) -> Iterator[tuple[str, Sequence[str], list[Cell]]]:
         """Yield, for each section of a delta, its keys and what their cells become."""
         for section, keys, edits in delta.sections:
+            if not keys:
+                continue
             recent = self.overlay.get(section, {})
             stored = [key for key in keys if key not in recent]
             old = self.stored.get_many(slots.qualify(self.doc, section), stored) if stored else {}
             cells = map(recent.get, keys, map(old.get, keys, repeat(())))
-            if keys:
-                yield section, keys, list(map(apply_edit, repeat(section), cells, edits))
+            yield section, keys, list(map(apply_edit, repeat(section), cells, edits))
 
     def scan(self, section: str, *, free: bool = False) -> dict[str, Cell]:
         """Return a section's cells, in no order. Building an index is `free` of the budget."""

@@ -63,6 +63,11 @@ class Folder:
     def database(self, space: str) -> Path:
         return self.path / "spaces" / f"{space}.db"
 
+    def stored_spaces(self) -> set[str]:
+        """Return the spaces that have a store, leaving out the wrecks kept beside them."""
+        names = {path.stem for path in (self.path / "spaces").glob("*.db")}
+        return {name for name in names if "." not in name and not self.merge_marker(name).exists()}
+
     def merge_marker(self, space: str) -> Path:
         """It exists while a new store holds only a copy of another space, not yet meant for it."""
         return self.database(space).with_suffix(".db-merging")

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import msgspec
 import trio
@@ -79,6 +80,7 @@ class Memberships:
             self.all = {membership.id: membership for membership in self._restore(saved)}
         else:
             self.commit(Membership(DEFAULT_SPACE, Roster.found(self.identity, config.name)))
+        self._unlisted = folder.stored_spaces() - self.all.keys()
 
     @property
     def device(self) -> str:
@@ -86,6 +88,11 @@ class Memberships:
 
     def held(self) -> list[Membership]:
         return sorted((m for m in self.all.values() if m.alias), key=lambda m: m.alias)
+
+    def unlisted_stores(self) -> list[Path]:
+        """Return the stores that were here at the start, and that no membership leads to."""
+        paths = map(self.folder.database, sorted(self._unlisted - self.all.keys()))
+        return list(filter(Path.exists, paths))
 
     def find(self, alias: str) -> Membership | None:
         return next((m for m in self.held() if m.alias == alias), None)

@@ -139,6 +139,14 @@ class Mender:
     def alarms(self) -> Iterator[str]:
         for held in self._memberships.held():
             yield from (f"{held.alias}: {text}" for text in self.problems(held))
+        for store in self._memberships.unlisted_stores():
+            yield (
+                f"{store} belongs to a space that spaces.json does not list, as after that file "
+                "was lost. Join the space again, and its documents return. If it had no other "
+                "member, run `crdtd space create NAME`, stop the daemon, and move this file and "
+                "any -wal beside it onto the name of the new store in that folder. Deleting it "
+                "ends this alarm."
+            )
 
     def problems(self, held: Membership) -> Iterator[str]:
         if error := self._memberships.unusable.get(held.id):

@@ -398,3 +398,21 @@ def test_two_writers_that_lose_different_pages_at_once_lose_nothing(cluster, bas
     assert found["count"] == found["visits"] == {"n": 5} and found["first"] == keys(6000, "f")
     assert found["large"] | found.get("large.recovered", {}) == LARGE
     assert not any("Unreadable" in alarms(daemon) for daemon in pair)
+
+
+def test_a_lost_list_of_spaces_raises_an_alarm_whose_remedy_works(cluster):
+    [a] = cluster.paired(1)
+    incr(a, by=5)
+    a.stop()
+    folder = (old := store_of(a)).parent
+    (folder.parent / "spaces.json").unlink()
+    a.start()
+    assert str(old) in alarms(a)
+    before = set(folder.glob("*.db"))
+    a.cli("space", "create", "found")
+    a.stop()
+    [new] = set(folder.glob("*.db")) - before
+    old.rename(new)
+    a.start()
+    assert a.call("get", doc="found:count")["value"] == {"n": 5}
+    assert not alarms(a)
