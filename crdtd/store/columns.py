@@ -93,7 +93,9 @@ class Strings(Sequence[Any]):
                 index += len(starts) - 1
             return fused[starts[index] : starts[index + 1] - gap]
         first, stop, _ = index.indices(len(starts) - 1)
-        if gap and first < stop:
+        if first >= stop:
+            return []
+        if gap:
             return fused[starts[first] : starts[stop] - gap].split(_SEPARATOR)
         return _cut_evenly(fused, starts[1], first, stop)
 
