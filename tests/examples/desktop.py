@@ -9,6 +9,13 @@ from crdtd.testing import eventually
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 WIDTH, HEIGHT, GAP = 620, 400, 16
+# Without a key for it, xdotool maps one for a moment only, which a busy app can miss.
+KEYMAP = """xkb_keymap {
+    xkb_keycodes { include "evdev" };
+    xkb_types { include "complete" };
+    xkb_compat { include "complete" };
+    xkb_symbols { include "pc+us" key <FK13> { [ U1F600 ] }; };
+};"""
 
 
 class Desktop:
@@ -19,6 +26,9 @@ class Desktop:
         server = subprocess.Popen(["Xvfb", *options, "-screen", "0", size], stdout=subprocess.PIPE)
         self.processes = [server]
         self.env = {"DISPLAY": f":{int(server.stdout.readline())}", "LC_ALL": "C.UTF-8"}
+        subprocess.run(
+            ["xkbcomp", "-w0", "-", self.env["DISPLAY"]], input=KEYMAP.encode(), check=True
+        )
 
     @property
     def errors(self):

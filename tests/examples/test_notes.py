@@ -4,7 +4,7 @@ from crdtd.testing import eventually
 from tests.examples.desktop import Desktop
 
 pytest.importorskip("tkinter", exc_type=ImportError)
-NEEDS = ["Xvfb", "xdotool"]
+NEEDS = ["Xvfb", "xdotool", "xkbcomp"]
 LAPTOPS_CURSOR, CONFLICT_BAR = "#7c3aed", "#fef3c7"
 
 
