@@ -46,8 +46,10 @@ def _lacks_commits(path: Path, committed: float) -> bool:
     """Refuses a newer format, since opening it to write would fold its write-ahead log in."""
     # Given an empty index that it may not write, SQLite builds one in memory: the disk may be full.
     (index := Path(f"{path}-shm")).touch(0o600)
+    # That never succeeds for a log without frames, so SQLite is then told to pass it over.
+    options = "readonly_shm=1" if wal.has_frames(Path(f"{path}-wal")) else "immutable=1"
     try:
-        with closing(ReadOnlyDatabase(path, "readonly_shm=1")) as database:
+        with closing(ReadOnlyDatabase(path, options)) as database:
             is_ours = database.checked_format() <= FORMAT
             return is_ours and committed > 0 and Log(database).latest_state() < committed
     finally:

@@ -70,6 +70,14 @@ class _Log:
             previous = frame.checksum
 
 
+def has_frames(wal: Path) -> bool:
+    """Tell whether SQLite would read anything from it."""
+    if not wal.is_file():
+        return False
+    with wal.open("rb") as file:
+        return _Log(file).has_header and any(_frames(file))
+
+
 def is_broken(wal: Path) -> bool:
     """Tell whether a commit is unreadable although writing went on after it, so it was not torn."""
     if not wal.is_file():

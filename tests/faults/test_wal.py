@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from crdtd.safety.checks import check_unopened
+from crdtd.store.database import Damaged
 from crdtd.testing.daemon import eventually
 from tests.faults.stores import (
     alarms,
@@ -97,6 +99,26 @@ def test_a_torn_last_commit_is_no_damage(daemon):
     daemon.kill()
     daemon.start()
     assert everything(daemon) == WRITTEN and not alarms(daemon) and not wrecks_of(daemon)
+
+
+@pytest.mark.parametrize("length", [0, 10, 32, 33, 32 + FRAME])
+def test_a_kill_while_a_log_is_begun_is_no_damage(daemon, length):
+    wal, _ = write_and_kill(daemon)
+    beginning = wal.read_bytes()[:length]
+    daemon.start().stop()
+    wal.write_bytes(beginning)
+    daemon.start()
+    assert everything(daemon) == WRITTEN and not alarms(daemon) and not wrecks_of(daemon)
+
+
+def test_any_flipped_byte_of_the_header_is_damage(daemon):
+    wal, _ = write_and_kill(daemon)
+    intact = wal.read_bytes()
+    for offset in range(32):
+        wal.write_bytes(intact)
+        flip(wal, offset)
+        with pytest.raises(Damaged):
+            check_unopened(store_of(daemon))
 
 
 @pytest.mark.parametrize("rounds", [3, pytest.param(30, marks=pytest.mark.soak)])
