@@ -416,3 +416,15 @@ def test_a_lost_list_of_spaces_raises_an_alarm_whose_remedy_works(cluster):
     a.start()
     assert a.call("get", doc="found:count")["value"] == {"n": 5}
     assert not alarms(a)
+
+
+def test_joining_again_finds_the_store_that_the_list_of_spaces_lost(cluster, apart):
+    a, b = apart
+    incr(a)
+    a.stop()
+    (a.home / "spaces.json").unlink()
+    cluster.heal()
+    assert "Join the space again" in alarms(a.start())
+    b.pair(a)
+    until_holds(b, {"common": {"kept": True}, "count": {"n": 1}})
+    assert not alarms(a)
