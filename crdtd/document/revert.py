@@ -1,6 +1,7 @@
 """Takes back one change to a document as a new edit, leaving later edits as they are."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from crdtd.document import building, moving, reading
@@ -21,6 +22,8 @@ from crdtd.lattice.widths import CODE_POINTS, measure
 
 Stretch = tuple[int, int, int]
 """An index in the old sequence, the position there, and a length."""
+
+_RANGES_AHEAD = 32
 
 
 def _content(document: Document, payload: Payload) -> str:
@@ -136,6 +139,8 @@ class Reversal:
             self._withdraw(target, [present[name] for name in ours])
         elif removed and not self._is_back(removed[0]):
             value = reading.read(self._old, removed[0], typed=True)
+            if self._holds_another_item(target, removed[0]):
+                self._transaction.clear(target)
             building.name(self._transaction, target, value)
             if rivals := self._live.rivals(*target):
                 self._copies.append((removed[0], rivals[0][2]))
@@ -144,6 +149,12 @@ class Reversal:
                     self._substitutes.replace_object(self._current(item), copy)
         elif ours:
             self._transaction.remove(target)
+
+    def _holds_another_item(self, place: Place, payload: Payload) -> bool:
+        """A value that returns to a map must not become the list item that had displaced it."""
+        own = objects.moved_item(payload)
+        items = {objects.moved_item(fact[2]) for fact in self._live.rivals(*place)}
+        return place[0][:1] != LIST and bool(items - {None, own and self._current(own)})
 
     def _is_back(self, payload: Payload) -> bool:
         return bool((obj := linked(payload)) and whereabouts(self._live, self._current(obj)))
@@ -215,7 +226,7 @@ class Reversal:
         lost = [
             (measure(width, CODE_POINTS), position, length)
             for part in self._change.ranges(obj, added=False)
-            if not self._still_shown(obj, *part)
+            if not any(self._still_shown(obj, *part))
             for position, length, width in old.spans(*part)
         ]
         self._reinsert(obj, lost, reading.read(self._old, (LINK, obj)) if lost else "")
@@ -223,16 +234,16 @@ class Reversal:
         if remaining := [shown for part in typed for shown in self._still_shown(obj, *part)]:
             self._transaction.delete_ranges(target, remaining)
 
-    def _still_shown(self, obj: str, position: int, length: int) -> list[tuple[int, int]]:
+    def _still_shown(self, obj: str, position: int, length: int) -> Iterator[tuple[int, int]]:
         target = self._current(obj)
         sequence = self._live.sequence(target)
-        return [
+        return (
             (start, count)
             for owner, *part in self._substitutes.of_range(obj, position, length)
             if owner == target
             for start, count, _ in sequence.spans(*part)
             if sequence.index_after(start, CODE_POINTS) != sequence.index_before(start)
-        ]
+        )
 
     def _undo_list(self, obj: str) -> None:
         lost, values, written = [], {}, []
@@ -279,7 +290,13 @@ class Reversal:
         if (own := now(start)) is None:
             return low
         right = now(stop) if stop < len(old) else None
-        return max(low, min(live.index_before(position) for position in (own, right or own)))
+        # What returned earlier may have overtaken the positions that are still empty.
+        parts = islice(old.ranges(stop, len(old) - stop), _RANGES_AHEAD)
+        shown = (live.index_before(at) for part in parts for at, _ in self._still_shown(obj, *part))
+        high = next(shown, len(live))
+        if left and low == live.index_before(left):
+            low = min(low, high)
+        return max(low, min(high, *map(live.index_before, (own, right or own))))
 
     def _translated(self, place: Place) -> Place:
         if place[0][:1] != LIST:

@@ -1,4 +1,5 @@
 import random
+from functools import partial
 
 import pytest
 
@@ -73,6 +74,32 @@ def test_undo_and_redo_retrace_any_sequence_of_edits():
 def test_many_more_stacks():
     for seed in range(15, 400):
         walk_the_stack(seed)
+
+
+def move(origin, path):
+    return {"op": "move", "from": origin, "path": path}
+
+
+def remove(path):
+    return {"op": "remove", "path": path}
+
+
+@pytest.mark.parametrize(
+    "transactions",
+    [
+        [[move("/l/1", "/a")], [move("/l/1", "/a"), remove("/l")]],
+        [[move("/l/0", "/a"), remove("/l/0")], [move("/l/0", "/b")]],
+        [[move("/l/1", "/l/0"), move("/l/1", "/a")], [move("/l/1", "/l/0")], [remove("/a")]],
+    ],
+    ids=["one displaces another", "the last returns first", "a neighbour is overtaken"],
+)
+def test_items_that_left_a_list_return_to_their_places(transactions):
+    device = Undoing()
+    device.apply({"op": "add", "path": "/l", "value": [1, 2, 3]})
+    stack = [device.tracked(partial(device.apply, *ops)) for ops in transactions]
+    for change in reversed(stack):
+        device.undo(*change)
+    assert typed(device.document) == {"l": [1, 2, 3]}
 
 
 @pytest.fixture(scope="module")
