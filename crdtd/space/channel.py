@@ -15,6 +15,9 @@ from crdtd.sync.gossip import Gossip
 from crdtd.sync.session import Session
 from crdtd.sync.source import SLICE_BYTES
 
+_BEST_COMPRESSION = 64
+"""A full slice of small deltas may arrive this much shorter, and still needs a turn of its own."""
+
 
 class Exchange(Protocol):
     gossip: Gossip
@@ -42,7 +45,7 @@ class Channel:
         """Handle messages as a batch, but let others have a turn during a large transfer."""
         start = size = 0
         for index, message in enumerate(messages):
-            if size >= SLICE_BYTES:
+            if size > SLICE_BYTES // _BEST_COMPRESSION:
                 await self._space.upkeep.make_room()
                 self._handle(messages[start:index])
                 start, size = index, 0

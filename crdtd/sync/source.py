@@ -13,6 +13,8 @@ from crdtd.sync.messages import Deltas, Done, Message, Offer, PageData, Pull, Wa
 
 SLICE_BYTES = 1 << 16
 """About how much one message holds: a few milliseconds of the receiver's time."""
+_DELTA_COST = 400
+"""Applying even the smallest delta takes as long as checking this many bytes of pages."""
 _MAX_CATCH_UP_BYTES = 4 << 20
 _MAX_WANTED = 1 << 22
 
@@ -125,7 +127,7 @@ class Source:
             if due and entry.previous == self._known(entry.replica):
                 deltas.append(entry.delta)
                 self._sent[entry.replica] = entry.last
-                if (size := size + len(entry.delta) + 100) > SLICE_BYTES:
+                if (size := size + len(entry.delta) + _DELTA_COST) > SLICE_BYTES:
                     self._cursor = entry.number
                     return deltas
         self._cursor = self._replica.durable
