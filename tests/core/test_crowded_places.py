@@ -11,16 +11,9 @@ from crdtd.document.reading import plain
 from tests.core.devices import Device, conflicts_of, meet, value_of
 from tests.core.test_histories import check
 from tests.histories import exact, expected_after, nodes
+from tests.operations import move, replace
 
 SEEDS = [*range(25), *(pytest.param(s, marks=pytest.mark.soak) for s in range(25, 500))]
-
-
-def write(path, value):
-    return {"op": "replace", "path": path, "value": value}
-
-
-def move(origin, path):
-    return {"op": "move", "from": origin, "path": path}
 
 
 def pair(value):
@@ -48,7 +41,7 @@ def test_an_item_that_moved_to_the_root_can_be_kept():
 @pytest.mark.parametrize("kept", ["item", "scalar"])
 def test_either_of_one_transactions_values_can_be_kept(kept):
     a, b = pair({"l": [0], "k": 0})
-    a.apply(write("/l/0", "item"), write("/k", "scalar"))
+    a.apply(replace("/l/0", "item"), replace("/k", "scalar"))
     b.apply(move("/l/0", "/k"))
     meet(a, b)
     keep(a, kept)
@@ -73,10 +66,10 @@ def test_the_kept_item_keeps_its_identity(kept):
 @pytest.mark.parametrize("order", [1, -1])
 def test_one_transaction_writes_a_moved_item_and_the_position_that_it_left(order):
     a, b = pair({"l": [0]})
-    a.apply(write("/l/0", {}))
+    a.apply(replace("/l/0", {}))
     b.apply(move("/l/0", "/k"))
     meet(a, b)
-    a.apply(*[write("/k", "item"), write("/l/0", {"new": 1})][::order])
+    a.apply(*[replace("/k", "item"), replace("/l/0", {"new": 1})][::order])
     b.pull(a)
     assert a.get() == b.get() == {"k": "item", "l": [{"new": 1}]}
 
@@ -87,10 +80,10 @@ def crowding_operation(rng, document):
         path, rivals = rng.choice(found)
         kept, pointer = rng.randrange(len(rivals)), paths.render(path)
         resolve = {"op": "resolve", "path": pointer, "keep": conflicts.value_id(rivals[kept])}
-        return resolve, write(pointer, conflicts_of(document)[path][kept])
+        return resolve, replace(pointer, conflicts_of(document)[path][kept])
     found = list(nodes(value_of(document, typed=True)))
     if found[0][1] != "map":
-        op = write("", {"l": [1, 2, 3]})
+        op = replace("", {"l": [1, 2, 3]})
         return op, op
     path, _, _ = rng.choice(found[1:] or found)
     pointer, roll, number = paths.render(path), rng.random(), rng.randrange(1000)
@@ -101,7 +94,7 @@ def crowding_operation(rng, document):
     elif roll < 0.15:
         op = {"op": "remove", "path": pointer}
     elif roll < 0.55 or (kind == "list" and parent != path[:-1]) or len(parent) > 1:
-        op = write(pointer, rng.choice([number, number, {"n": number}]))
+        op = replace(pointer, rng.choice([number, number, {"n": number}]))
     else:
         op = move(pointer, "" if target[: len(path)] == path else paths.render(target))
     return op, op

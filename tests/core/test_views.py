@@ -12,6 +12,7 @@ from crdtd.errors import CrdtdError
 from crdtd.lattice.objects import LIST
 from tests.core.devices import Device, value_of
 from tests.histories import exact, expected_after, nodes, random_operation
+from tests.operations import move, remove, replace
 
 
 def incr(by):
@@ -20,18 +21,6 @@ def incr(by):
 
 def splice(at, delete=0, insert=""):
     return {"op": "splice", "path": "/t", "at": at, "delete": delete, "insert": insert}
-
-
-def remove(path):
-    return {"op": "remove", "path": path}
-
-
-def replace(path, value):
-    return {"op": "replace", "path": path, "value": value}
-
-
-def move(origin, path):
-    return {"op": "move", "from": origin, "path": path}
 
 
 def ensure(path, value, kind=None):

@@ -9,6 +9,7 @@ from crdtd.document.substitutes import Substitutes
 from crdtd.errors import Invalid, WrongType
 from crdtd.replica.state import differences
 from crdtd.testing import Daemon
+from tests.operations import move, remove
 from tests.past.devices import Device, typed
 
 
@@ -74,14 +75,6 @@ def test_undo_and_redo_retrace_any_sequence_of_edits():
 def test_many_more_stacks():
     for seed in range(15, 400):
         walk_the_stack(seed)
-
-
-def move(origin, path):
-    return {"op": "move", "from": origin, "path": path}
-
-
-def remove(path):
-    return {"op": "remove", "path": path}
 
 
 @pytest.mark.parametrize(
