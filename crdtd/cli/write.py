@@ -196,7 +196,7 @@ def _is_text(snapshot: Snapshot) -> bool:
 
 def _dismiss_rivals(client: Client, doc: str, path: str, base: str) -> str | None:
     """Setting a value settles a conflict there, which an edit of the shown text would not."""
-    for conflict in client.call("conflicts", doc=doc)["conflicts"]:
+    for conflict in client.conflicts(doc):
         if conflict["path"] == path:
             op = {"op": "resolve", "path": path, "keep": conflict["values"][0]["id"]}
             with suppress(NotFound):  # that value came after the base, so the conflict is news
