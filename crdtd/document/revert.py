@@ -24,6 +24,7 @@ Stretch = tuple[int, int, int]
 """An index in the old sequence, the position there, and a length."""
 
 _RANGES_AHEAD = 32
+"""How far to look for a neighbour that is still shown, so that each return has a bounded cost."""
 
 
 def _content(document: Document, payload: Payload) -> str:

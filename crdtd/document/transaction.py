@@ -136,6 +136,7 @@ class Transaction:
     def _with(self, facts: list[Any], payload: Payload) -> Cell:
         """Add a fact to some of a slot's. If one is this transaction's, it takes another dot."""
         taken = any(dot_of(fact) == self.dot for fact in facts)
+        # Two, since the first counter that `take` gives out is that of the shared dot.
         dot = (self.take(2) + 1, self.replica) if taken else self.dot
         return tuple(sorted([*facts, (*dot, payload)], key=dot_of))
 

@@ -14,7 +14,7 @@ from crdtd.sync.messages import Deltas, Done, Message, Offer, PageData, Pull, Wa
 SLICE_BYTES = 1 << 16
 """About how much one message holds: a few milliseconds of the receiver's time."""
 _DELTA_COST = 400
-"""Applying even the smallest delta takes as long as checking this many bytes of pages."""
+"""Counted for each delta beside its bytes, since even the smallest takes a while to apply."""
 _MAX_CATCH_UP_BYTES = 4 << 20
 _MAX_WANTED = 1 << 22
 
